@@ -1,0 +1,76 @@
+"""What inference needs of any family's data."""
+
+import abc
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxmix._core.entry import entry
+from jaxmix._core.faults import Fault, nonnegative
+from jaxmix._core.records import Record, array
+from jaxmix._core.sizing import bucket
+from jaxmix.numerics.multinomial import resample_counts
+from jaxmix.numerics.precision import namespace
+
+
+class Data(Record, abc.ABC):
+    """Rows, each standing for `counts` independent units. Padding has count 0."""
+
+    counts: Array = array(1, rows=True)
+
+    @property
+    @abc.abstractmethod
+    def max_k(self) -> Any:
+        """The most components that these data can identify."""
+
+    @property
+    def m(self) -> Any:
+        """The number of units."""
+        return self.counts.sum(-1)
+
+    @property
+    def n_rows(self) -> int:
+        return self.counts.shape[-1]
+
+    @entry(returns="data")
+    def resample(self, key: Any) -> Self:
+        """Draw m units with replacement: the same rows with new counts."""
+        return self.replace(counts=resample_counts(key, self.counts))
+
+    def faults(self) -> Iterator[Fault]:
+        """What is wrong with these data, whether their values are known or traced."""
+        yield from nonnegative("counts", self.counts)
+        if "groups" not in self.labels:  # an empty group gets a status, and stops no other
+            yield Fault("data", "must hold at least one unit", self.m == 0, self.m, rank=0)
+
+    def padded(self, *, batched: bool) -> Self:
+        """Add empty rows up to a round size. `batched` says that many fits will pay for them."""
+        extra = bucket(self.n_rows) - self.n_rows
+
+        def pad(x: Any, axis: int) -> Any:
+            widths = [(0, extra if i == axis else 0) for i in range(x.ndim)]
+            return namespace(x).pad(x, widths)
+
+        return self.map_rows(pad) if extra else self
+
+    def trimmed(self, like: Self) -> Self:
+        """Undo `like.padded`, on data that came out of compiled code without their labels."""
+        labelled = self.replace(**like.labels)
+        if self.n_rows <= like.n_rows or np.any(self.counts[..., like.n_rows :]):
+            return labelled  # a sample like `like` may have needed rows of its own
+        return labelled.map_rows(lambda x, axis: np.take(x, np.arange(like.n_rows), axis))
+
+    def map_rows(self, function: Callable[[Any, int], Any]) -> Self:
+        """Apply `function(field, axis of its rows)` to each field that has rows."""
+        changes = {}
+        for field in self.fields():
+            if field.metadata.get("rows"):
+                leaves, tree = jax.tree.flatten(getattr(self, field.name))
+                rank = field.metadata["rank"]
+                changes[field.name] = jax.tree.unflatten(
+                    tree, [function(x, x.ndim - rank) for x in leaves]
+                )
+        return self.replace(**changes)

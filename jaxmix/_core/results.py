@@ -1,0 +1,79 @@
+"""What every estimator returns."""
+
+import enum
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix._core.records import Record, label
+
+M = TypeVar("M")
+T = TypeVar("T")
+
+
+class Status(enum.IntEnum):
+    """How a fit ended. The codes are fixed; from `NOT_IDENTIFIED` on, see `message` first."""
+
+    OK = 0
+    FEWER_COMPONENTS = 1
+    NOT_CONVERGED = 2
+    NOT_IDENTIFIED = 3
+    MODEL_REJECTED = 4
+    INVALID_DATA = 5
+
+    @property
+    def message(self) -> str:
+        """What the status means, and what to do about it."""
+        return _MESSAGES[self]
+
+
+_MESSAGES = {
+    Status.OK: "The fit converged.",
+    Status.FEWER_COMPONENTS: "The answer is valid, but the data support fewer components than "
+    "asked for. The spare ones have weight 0; a smaller k gives the same fit.",
+    Status.NOT_CONVERGED: "The solver stopped early. Raise max_steps or loosen tolerance.",
+    Status.NOT_IDENTIFIED: "The data cannot answer this question. Lower k, or observe each unit "
+    "more often: k components need 2k-1 observations of some unit.",
+    Status.MODEL_REJECTED: "No mixture of this family fits the data. Check that a unit's "
+    "observations are independent, and that their number says nothing about its type.",
+    Status.INVALID_DATA: "The data are malformed or empty. Call the function on this data set "
+    "alone, outside jit and vmap, for an error that names the row.",
+}
+
+
+class Fit(Record, Generic[M]):
+    """A fitted mixture. For a batch of data sets, every field has the batch's leading axes."""
+
+    mixture: M
+    log_likelihood: Array
+    status: Array
+    diagnostics: dict[str, Array]
+    groups: Any = label()
+    """The label of each data set, where the batch was made with `by=`."""
+    items: Any = label()
+    """The label of each face, for dice."""
+
+    def ranks(self) -> Iterator[int]:
+        return (jnp.ndim(leaf) - jnp.ndim(self.status) for leaf in jax.tree.leaves(self))
+
+
+def fit_status(weights: Array, converged: Array | bool = True) -> Array:
+    """The status of a fit that gave an answer."""
+    complete = jnp.where(jnp.all(weights > 0), Status.OK, Status.FEWER_COMPONENTS)
+    return jnp.where(converged, complete, Status.NOT_CONVERGED).astype(jnp.int32)
+
+
+def fail(result: T, where: Any, status: Status) -> T:
+    """Turn the floats of `result` to NaN `where` true, and set its status if it has one."""
+
+    def blank(leaf: Any) -> Any:
+        floating = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+        return jnp.where(where, jnp.nan, leaf) if floating else leaf
+
+    blanked = jax.tree.map(blank, result)
+    if isinstance(blanked, Record) and hasattr(blanked, "status"):
+        blanked = blanked.replace(status=jnp.where(where, jnp.int32(status), blanked.status))
+    return blanked  # type: ignore[no-any-return]

@@ -1,0 +1,43 @@
+"""How large to make things: padded rows, and the chunks that a batch is cut into."""
+
+import math
+from typing import Any
+
+from jax.extend.core import jaxprs_in_params
+
+MEMORY_BUDGET = 4 * 2**30
+"""The most bytes that the results of one call may take."""
+
+# Bytes for a chunk's largest array, and the most members in a chunk. A CPU chunk stays near its
+# cache and leaves work for the other cores; an accelerator needs a million threads to be busy.
+_CPU_CHUNK = (4 * 2**20, 4096)
+_ACCELERATOR_CHUNK = (2**30, 2**20)
+
+
+def bucket(size: int) -> int:
+    """Round up, so that similar sizes share a compilation. Large ones grow by 1/8 at most."""
+    if size <= 1024:
+        return max(16, 1 << (size - 1).bit_length())
+    step = 1 << ((size - 1).bit_length() - (2 if size <= 16384 else 4))
+    return -(-size // step) * step
+
+
+def chunk_size(member_bytes: int, platform: str) -> int:
+    """Members per chunk. It ignores the batch's size, so another size compiles nothing new."""
+    budget, most = _CPU_CHUNK if platform == "cpu" else _ACCELERATOR_CHUNK
+    return min(most, 1 << max(0, (budget // max(member_bytes, 1)).bit_length() - 1))
+
+
+def n_bytes(shaped: Any) -> int:
+    return math.prod(shaped.shape) * int(shaped.dtype.itemsize)
+
+
+def largest_array(jaxpr: Any) -> int:
+    """Bytes of the largest value computed, outside kernels that tile a batch for themselves."""
+    largest = 0
+    for equation in jaxpr.eqns:
+        sizes = [n_bytes(out.aval) for out in equation.outvars if hasattr(out.aval, "dtype")]
+        if equation.primitive.name != "custom_vmap_call":
+            sizes += map(largest_array, jaxprs_in_params(equation.params))
+        largest = max(largest, 0, *sizes)
+    return largest

@@ -1,0 +1,1 @@
+"""Inference for any family and any estimator."""

@@ -1,0 +1,130 @@
+"""Coin data: how many coins showed each number of heads in each number of tosses."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmix._core.data import Data
+from jaxmix._core.faults import Fault, nonnegative
+from jaxmix._core.records import array, label, static
+from jaxmix._core.sizing import bucket
+from jaxmix.numerics.precision import is_concrete, namespace
+
+SMALL_TABLE = 64
+"""A table with no more possible cells than this lists them all, and a batch never pads it."""
+
+_ALWAYS_BY_CELL = 2048
+
+
+class Room(NamedTuple):
+    """The rows that a new sample of the same design needs: one per possible cell, or per coin."""
+
+    rows: int
+    by_coin: bool
+
+    @classmethod
+    def needed(cls, cells: int, coins: float) -> "Room":
+        if cells > max(coins, _ALWAYS_BY_CELL):
+            return cls(bucket(int(coins) + 1), True)
+        return cls(cells if cells <= SMALL_TABLE else bucket(cells), False)
+
+
+class Histogram(Data):
+    """`counts[..., i]` coins showed `heads[..., i]` heads in `tosses[..., i]` tosses.
+
+    Rows are sorted by tosses and then heads, and no two with a positive count are equal. `heads`
+    and `tosses` broadcast against `counts`.
+    """
+
+    # Either `cells` lists the rows, or they are every outcome at the `apertures`. The second form
+    # lets the caller's own `vmap` see that a batch shares its rows.
+    cells: tuple[Array, Array] | None = array(1, rows=True)
+    apertures: tuple[int, ...] | None = static()
+    room: Room | None = static()
+    groups: Any = label()
+
+    @classmethod
+    def complete(cls, counts: Any, apertures: Any, coins: float = np.inf) -> Self:
+        """A table of every outcome at these ascending apertures, for at most `coins` coins."""
+        return cls(counts, None, tuple(map(int, apertures)), Room.needed(counts.shape[-1], coins))
+
+    @classmethod
+    def listed(cls, counts: Any, heads: Any, tosses: Any, room: Room | None) -> Self:
+        xp = namespace(counts, heads, tosses)
+        cells = xp.broadcast_to(heads, counts.shape), xp.broadcast_to(tosses, counts.shape)
+        return cls(counts, cells, None, room)
+
+    @property
+    def heads(self) -> Array:
+        return self._cells()[0]
+
+    @property
+    def tosses(self) -> Array:
+        return self._cells()[1]
+
+    def _cells(self) -> tuple[Array, Array]:
+        heads, tosses = map(namespace(self).asarray, self.cells or all_cells(self.apertures))
+        return heads, tosses
+
+    @property
+    def aperture(self) -> Any:
+        """The most tosses of any coin."""
+        xp = namespace(self)
+        tosses, counts = xp.broadcast_arrays(self.tosses, self.counts)
+        return xp.where(counts > 0, tosses, 0).max(-1)
+
+    @property
+    def max_k(self) -> Any:
+        """k spikes need 2k-1 tosses of some coin."""
+        return ((self.aperture + 1) // 2).astype(int)
+
+    def faults(self) -> Iterator[Fault]:
+        yield from toss_faults(self.heads, self.tosses)
+        yield from super().faults()
+
+    def padded(self, *, batched: bool) -> Self:
+        cells = self._cells()
+        if is_concrete(cells) and all(map(_same_throughout, cells)):
+            cells = (cells[0][(0,) * (cells[0].ndim - 1)], cells[1][(0,) * (cells[1].ndim - 1)])
+        # Only sampling reads `room`; without it, one compilation serves many single data sets.
+        listed = self.replace(cells=cells, apertures=None, room=self.room if batched else None)
+        if batched and self.n_rows <= SMALL_TABLE and self.room == (self.n_rows, False):
+            return listed
+        return Data.padded(listed, batched=batched)
+
+    def trimmed(self, like: Self) -> Self:
+        return super().trimmed(like).replace(room=like.room)
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=24, suppress=True):
+            return f"Histogram(heads={self.heads}, tosses={self.tosses}, counts={self.counts})"
+
+
+def _same_throughout(column: Any) -> bool:
+    column = np.asarray(column)
+    first = column[(0,) * (column.ndim - 1)]
+    return not any(column.strides[:-1]) or bool(np.all(column == first))
+
+
+def all_cells(apertures: Any) -> tuple[Any, Any]:
+    """Heads and tosses of every outcome at these ascending apertures."""
+    sizes = np.asarray(apertures, np.int64) + 1
+    heads = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return heads.astype(float), np.repeat(sizes - 1.0, sizes)
+
+
+def toss_faults(heads: Any, tosses: Any, **_: Any) -> Iterator[Fault]:
+    heads, tosses = namespace(heads, tosses).broadcast_arrays(heads, tosses)
+    yield from nonnegative("tosses", tosses, whole=True)
+    yield from nonnegative("heads", heads, whole=True)
+    yield Fault("heads", "must not exceed tosses", heads > tosses, heads)
+
+
+def aperture_runs(tosses: Array, counts: Array) -> tuple[Array, Array]:
+    """Where each run of equal tosses starts, and for every row the number of coins in its run."""
+    starts = jnp.diff(tosses, prepend=-1.0) != 0
+    run = jnp.cumsum(starts) - 1
+    return starts, jnp.zeros_like(counts).at[run].add(counts)[run]

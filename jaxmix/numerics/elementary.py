@@ -1,0 +1,33 @@
+"""Logarithms that XLA can vectorise. Its own float64 `log` calls the C library once per number."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+_MANTISSA_BITS = 52
+_SQRT_HALF = 0x3FE6A09E667F3BCD
+
+
+def log(x: Array) -> Array:
+    """The logarithm of positive, finite x, to two units in the last place; NaN stays NaN."""
+    bits = jax.lax.bitcast_convert_type(x, jnp.int64)
+    exponent = (bits - _SQRT_HALF) >> _MANTISSA_BITS
+    mantissa = jax.lax.bitcast_convert_type(bits - (exponent << _MANTISSA_BITS), jnp.float64)
+    # log m = 2 artanh s. Multiplying by a reciprocal would round twice; |s| < 0.172.
+    s = (mantissa - 1) / (mantissa + 1)
+    square, series = s * s, 2 / 21
+    for power in range(19, 1, -2):
+        series = series * square + 2 / power  # type: ignore[assignment]
+    return exponent.astype(jnp.int32) * math.log(2) + (2 * s + s * square * series) + 0 * x
+
+
+def stirling_error(n: Array) -> Array:
+    """log n! - (n + ½) log n + n - ½ log 2π, for whole n ≥ 1."""
+    r = 1 / (n * n)
+    series = (1 / 12 - (1 / 360 - (1 / 1260 - (1 / 1680 - r / 1188) * r) * r) * r) / n
+    for small in range(1, 16):  # the series is exact to rounding only from 16 on
+        exact = math.lgamma(small + 1) - (small + 0.5) * math.log(small) + small
+        series = jnp.where(n == small, exact - 0.5 * math.log(2 * math.pi), series)
+    return series

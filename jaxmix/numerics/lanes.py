@@ -1,0 +1,149 @@
+"""Kernels that hold their batch on the last axis, in lanes.
+
+`vmap` puts the batch first, which leaves a CPU's vector units a last axis of three or four numbers,
+and makes a whole batch wait for its slowest member. A lane kernel gets the batch itself. Each array
+has a last axis of lanes, of length 1 where all lanes share it.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_batching import custom_vmap
+
+T = TypeVar("T")
+
+_ACCELERATOR_LANES = 2**16
+
+
+def lanewise(kernel: Callable[..., T]) -> Callable[..., T]:
+    """Turn a lane kernel into a function of one member, whose `vmap` fills the lanes."""
+
+    @custom_vmap
+    def lanes(*args: Any) -> T:
+        width = n_lanes(args)
+        return jax.tree.map(lambda x: widen(x, width), kernel(*args))  # type: ignore[no-any-return]
+
+    @lanes.def_vmap
+    def merge(size: int, in_batched: Any, *args: Any) -> tuple[T, Any]:
+        width = n_lanes(args)
+
+        def into_lanes(x: Array, batched: bool) -> Array:
+            if not batched and x.shape[-1] == 1:
+                return x
+            x = jnp.moveaxis(x, 0, -2) if batched else x[..., None, :]
+            return jnp.broadcast_to(x, (*x.shape[:-2], size, width)).reshape(
+                *x.shape[:-2], size * width
+            )
+
+        def out_of_lanes(x: Array) -> Array:
+            x = widen(x, size * width)
+            return jnp.moveaxis(x.reshape(*x.shape[:-1], size, width), -2, 0)
+
+        result = lanes(*jax.tree.map(into_lanes, args, tuple(in_batched)))
+        return jax.tree.map(out_of_lanes, result), jax.tree.map(lambda _: True, result)
+
+    def member(*args: Any) -> T:
+        result = lanes(*jax.tree.map(lambda x: jnp.asarray(x)[..., None], args))
+        return jax.tree.map(lambda x: x[..., 0], result)  # type: ignore[no-any-return]
+
+    return member
+
+
+def n_lanes(tree: Any) -> int:
+    return int(max(x.shape[-1] for x in jax.tree.leaves(tree)))
+
+
+def widen(x: Array, width: int) -> Array:
+    return jnp.broadcast_to(x, (*x.shape[:-1], width))
+
+
+def select(mask: Array, chosen: T, other: T) -> T:
+    """Choose between two trees, lane by lane."""
+
+    def pick(a: Array, b: Array) -> Array:
+        return jnp.where(jnp.expand_dims(mask, range(max(jnp.ndim(a), jnp.ndim(b)) - 1)), a, b)
+
+    return jax.tree.map(pick, chosen, other)  # type: ignore[no-any-return]
+
+
+def _on_platform(run: Callable[[int], T], width: int, available: int) -> T:
+    """Run with tiles of `width` lanes on a CPU, and with far wider ones on an accelerator."""
+    if jax.default_backend() != "cpu":
+        width *= _ACCELERATOR_LANES // 64
+    return run(min(width, available))
+
+
+def tiled(kernel: Callable[..., T], *args: Any, width: int) -> T:
+    """`kernel(*args)`, computed `width` lanes at a time so that its arrays stay in cache."""
+    size = n_lanes(args)
+
+    def run(width: int) -> T:
+        if width == size:
+            return kernel(*args)
+
+        def tile(start: Array) -> T:
+            def cut(x: Array) -> Array:
+                return x if x.shape[-1] == 1 else jax.lax.dynamic_slice_in_dim(x, start, width, -1)
+
+            return jax.tree.map(lambda x: widen(x, width), kernel(*jax.tree.map(cut, args)))  # type: ignore[no-any-return]
+
+        def join(x: Array) -> Array:
+            x = jax.lax.collapse(jnp.moveaxis(x, 0, -2), -2)
+            whole = size // width * width  # the last tile slid back to stay in bounds
+            return (
+                x
+                if whole == size
+                else jnp.concatenate([x[..., :whole], x[..., whole - size :]], -1)
+            )
+
+        return jax.tree.map(join, jax.lax.map(tile, jnp.arange(0, size, width)))  # type: ignore[no-any-return]
+
+    return _on_platform(run, width, size)
+
+
+def until_done(
+    advance: Callable[..., T], pending: Callable[[T], Array], state: T, *inputs: Any, width: int
+) -> T:
+    """Repeat `state = advance(state, *inputs)` on the lanes that are `pending`, and only on them.
+
+    Each pass packs those lanes into tiles of `width`, so easy members never wait for hard ones.
+    """
+    size = n_lanes((state, inputs))
+    state = jax.tree.map(lambda x: widen(x, size), state)
+
+    def run(width: int) -> T:
+        def whole(state: T) -> T:
+            return select(pending(state), advance(state, *inputs), state)
+
+        def packed(state: T) -> T:
+            waiting = pending(state)
+            count = jnp.sum(waiting)
+            queue = jnp.nonzero(waiting, size=size + width)[0]
+
+            def tile(i: Array, state: T) -> T:
+                # A short tile repeats its last lane, which then writes the same answer twice.
+                lanes = queue[jnp.minimum(i * width + jnp.arange(width), count - 1)]
+                old, own = jax.tree.map(
+                    lambda x: (
+                        x if x.shape[-1] == 1 else x.at[..., lanes].get(mode="promise_in_bounds")
+                    ),
+                    (state, inputs),
+                )
+                return jax.tree.map(  # type: ignore[no-any-return]
+                    lambda x, new: x.at[..., lanes].set(
+                        widen(new, width), mode="promise_in_bounds"
+                    ),
+                    state,
+                    advance(old, *own),
+                )
+
+            return jax.lax.fori_loop(0, (count + width - 1) // width, tile, state)  # type: ignore[no-any-return]
+
+        return jax.lax.while_loop(
+            lambda s: jnp.any(pending(s)), whole if width == size else packed, state
+        )
+
+    return _on_platform(run, width, size)

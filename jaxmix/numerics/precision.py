@@ -1,0 +1,55 @@
+"""Float64 without touching the caller's settings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import get_opaque_trace_state
+
+with jax.core.eval_context():
+    _UNTRACED = get_opaque_trace_state()
+
+
+def tracing() -> bool:
+    """Whether the caller is inside `jit`, `vmap` or another transformation, which needs x64 on."""
+    if get_opaque_trace_state() == _UNTRACED:
+        return False
+    # Switching x64 on here would be too late: the caller's inputs are already rounded.
+    if jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
+        raise RuntimeError(
+            "jaxmix needs float64 under jit and vmap. "
+            'Put jax.config.update("jax_enable_x64", True) at the top of your program.'
+        )
+    return True
+
+
+@contextmanager
+def float64() -> Iterator[bool]:
+    """Compute in float64 on this thread; yields whether the caller is tracing."""
+    traced = tracing()
+    with jax.enable_x64(True):
+        yield traced
+
+
+def is_concrete(*trees: Any) -> bool:
+    """Whether every value is known now, so that it can be checked or used as a size."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def namespace(*trees: Any) -> Any:
+    """NumPy for known values and `jax.numpy` for traced ones, so that a check is written once."""
+    return np if is_concrete(*trees) else jnp
+
+
+def as_float(values: Any, name: str) -> Any:
+    """Read a list, column or array as float64: NumPy if its values are known, else traced."""
+    # A long list of numbers is slow to walk, and can hold tracers only during a trace.
+    if get_opaque_trace_state() != _UNTRACED and not is_concrete(values) and tracing():
+        return jnp.asarray(values, dtype=jnp.float64)
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from None
