@@ -1,0 +1,75 @@
+"""Isotropic position: z = B⁻¹(x - μ) has mean 0 and covariance I, where BBᵀ is that of x."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+
+from jaxmix.gaussians.cloud import Cloud
+from jaxmix.gaussians.mixture import Mixture
+from jaxmix.numerics.definite import product
+
+# A column is dependent if the earlier ones leave less than this share of its variance.
+_DEPENDENT = 1e-10
+_JITTER = 1e-12
+
+
+class Position(NamedTuple):
+    """The affine map between the data's units and isotropic ones."""
+
+    centre: Array
+    factor: Array
+    whitening: Array
+    dependent: Array
+    """The first column that is constant or follows from the earlier ones, or else -1."""
+
+    def apply(self, raw: Cloud) -> Cloud:
+        return raw._replace(change=(self.centre, self.whitening))
+
+    def to_isotropic(self, mixture: Mixture) -> Mixture:
+        return _transform(mixture.replace(means=mixture.means - self.centre[None]), self.whitening)
+
+    def to_units(self, mixture: Mixture) -> Mixture:
+        scaled = _transform(mixture, self.factor)
+        return scaled.replace(means=scaled.means + self.centre[None])
+
+    @property
+    def log_volume(self) -> Array:
+        """log det B, by which each unit's log density is lower in the data's units."""
+        return jnp.log(jnp.diag(self.factor)).sum()
+
+
+def _transform(mixture: Mixture, matrix: Array) -> Mixture:
+    covariances = product(product(matrix[None], mixture.covariances), matrix.T[None])
+    return mixture.replace(
+        means=product(mixture.means, matrix.T),
+        covariances=(covariances + covariances.swapaxes(1, 2)) / 2,
+    )
+
+
+def isotropic_position(raw: Cloud) -> Position:
+    """The position of a cloud that `Cloud.of` made, in one pass."""
+    assert raw.change is not None
+    totals = raw.totals()
+    mean = totals[0, 1:] / totals[0, 0]
+    covariance = totals[1:, 1:] / totals[0, 0] - jnp.outer(mean, mean)
+
+    # Factor the correlations, so that the test for dependence ignores the columns' units.
+    varies = jnp.diag(covariance) > 0
+    scale = jnp.sqrt(jnp.where(varies, jnp.diag(covariance), 1.0))
+    identity = jnp.eye(len(mean))
+    lower = inverse = identity
+    if len(mean) > 1:
+        lower = jnp.linalg.cholesky(covariance / jnp.outer(scale, scale) + _JITTER * identity)
+        inverse = solve_triangular(lower, identity, lower=True)
+    free = varies & (jnp.diag(lower) ** 2 > _DEPENDENT)
+    dependent = jnp.where(free.all(), -1, jnp.argmin(free))
+    return Position(raw.change[0] + mean, scale[:, None] * lower, inverse / scale[None], dependent)
+
+
+def one_gaussian(d: int) -> Mixture:
+    """The best single Gaussian, in isotropic position."""
+    return Mixture.unchecked(
+        weights=jnp.ones(1), means=jnp.zeros((1, d)), covariances=jnp.eye(d)[None]
+    )

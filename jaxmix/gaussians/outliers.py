@@ -1,0 +1,70 @@
+"""Setting aside a handful of wild points, which would otherwise claim a component of their own."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix.gaussians.cloud import Cloud
+from jaxmix.gaussians.em import log_joint_forms
+from jaxmix.gaussians.isotropic import Position, isotropic_position
+from jaxmix.gaussians.mixture import Mixture
+from jaxmix.numerics.quadrics import quadratic
+
+_MOST_UNITS = 5
+_MOST_SHARE = 0.05
+_SURPRISE = 15.0
+
+
+def _far(d: int) -> float:
+    """A χ² of d degrees exceeds this with chance below e^-15 (Laurent and Massart, 2000)."""
+    return d + 2 * math.sqrt(d * _SURPRISE) + 2 * _SURPRISE
+
+
+def _few(counts: Array, aside: Array) -> Array:
+    """More wild points than this are a cluster or a tail, and belong in the fit."""
+    return jnp.sum(counts * aside) <= jnp.minimum(_MOST_UNITS, _MOST_SHARE * counts.sum())
+
+
+def peel(raw: Cloud) -> tuple[Position, Array]:
+    """Set aside the points far from all the rest, farthest first, since they hide one another.
+
+    Returns the position of the rest, and which rows were set aside.
+    """
+    State = tuple[Position, Array, Array, Array]
+
+    def once(state: State) -> State:
+        old_position, old_aside, aside, _ = state
+        position = isotropic_position(raw._replace(counts=raw.counts * ~aside))
+        squares = position.apply(raw).map(lambda z, _: sum(row * row for row in z))
+        squares = jnp.where((raw.counts > 0) & ~aside, squares, 0.0)
+        wild = squares > jnp.maximum(_far(raw.dimension), squares.max() / 4)
+
+        # If the points set aside were all that made some column vary, they stay.
+        undo = (position.dependent >= 0) & aside.any()
+        position, aside = jax.tree.map(
+            lambda old, new: jnp.where(undo, old, new), (old_position, old_aside), (position, aside)
+        )
+        return position, aside, aside | wild, wild.any() & _few(raw.counts, aside | wild) & ~undo
+
+    none = jnp.zeros(raw.counts.shape, bool)
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(isotropic_position, raw))
+    return jax.lax.while_loop(lambda state: state[3], once, (blank, none, none, jnp.array(True)))[
+        :2
+    ]
+
+
+def unexplained(cloud: Cloud, mixture: Mixture, peeled: Array) -> Array:
+    """The rows that are far from both components. If they are many, only those that were peeled."""
+    forms = log_joint_forms(mixture)
+    peaks = [
+        quadratic(form, mean[:, None]) for form, mean in zip(forms, mixture.means, strict=True)
+    ]
+
+    def is_wild(z: Array, counts: Array) -> Array:
+        squares = [2 * (peak - quadratic(form, z)) for form, peak in zip(forms, peaks, strict=True)]
+        return (jnp.minimum(*squares) > _far(cloud.dimension)) & (counts > 0)
+
+    wild = cloud.map(is_wild)
+    return wild & (peeled | _few(cloud.counts, wild))
