@@ -1,0 +1,9 @@
+"""Mixtures of dice with very many faces, each rolled a few times."""
+
+from jaxmix.dice.data import Rolls
+from jaxmix.dice.fitting import fit
+from jaxmix.dice.mixture import Mixture
+from jaxmix.dice.prediction import Prediction
+from jaxmix.dice.tables import from_counts, from_pairs, rolls
+
+__all__ = ["Mixture", "Prediction", "Rolls", "fit", "from_counts", "from_pairs", "rolls"]

@@ -1,0 +1,177 @@
+"""Fit k dice: a spectral start, then a refinement."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix._core.entry import entry
+from jaxmix._core.faults import check_choice, check_size
+from jaxmix._core.results import Fit, Status, fail, fit_status
+from jaxmix.dice.clusters import cluster
+from jaxmix.dice.data import MAX_K, Rolls
+from jaxmix.dice.frequencies import smoothed
+from jaxmix.dice.mixture import Mixture
+from jaxmix.dice.refinement import LeaveOneOut, Plain, Refined, refine_best, responsibilities
+from jaxmix.dice.spectrum import Spectrum, spectrum
+from jaxmix.dice.triples import independent_dice
+
+MAX_CELLS = 100_000_000
+"""The most that k times the units, or k times the faces, may come to."""
+
+# Each method's tolerance and most steps.
+_DEFAULTS = {"regularized": (0.03, 500), "mle": (1e-4, 10_000), "moments": (1e-6, 200)}
+_MLE_STARTS = 12
+_LEAST_STRENGTH = 0.5
+_DOUBT = 0.1  # the share of a start that is spread evenly, so that EM can overrule it
+
+
+def read_limits(defaults: tuple[float, int], tolerance: Any, max_steps: Any) -> tuple[Any, int]:
+    if isinstance(tolerance, int | float) and not 0 <= tolerance < math.inf:
+        raise ValueError(f"tolerance must be finite and at least 0, not {tolerance!r}")
+    steps = defaults[1] if max_steps is None else check_size("max_steps", max_steps)
+    return defaults[0] if tolerance is None else tolerance, steps
+
+
+def _refuse(data: Rolls, k: Any, **_: Any) -> None:
+    k = check_size("k", k, most=MAX_K)
+    if k <= min(data.n_faces, 3) and data.repeats[:, 0].sum() > 2 and data.counts[0] > 0:
+        return  # the first unit settles it, without a pass over the data
+    if k > data.max_k:
+        hint = " From two rolls, fit_segment gives the line that the dice lie on." * (k > 1)
+        raise ValueError(
+            f"k={k} is more than the {data.max_k} dice that can be identified from "
+            f"{data.n_faces:,} faces when no unit has more than {data.aperture:.0f} rolls."
+            + hint
+            * int(data.aperture == 2)
+        )
+
+
+@entry(refuse=_refuse)
+def fit(
+    data: Rolls,
+    k: int,
+    method: str = "regularized",
+    *,
+    init: Mixture | None = None,
+    tolerance: float | None = None,
+    max_steps: int | None = None,
+) -> Fit[Mixture]:
+    """Fit a mixture of k dice.
+
+    Args:
+        data: from `rolls`, `from_counts` or `from_pairs`.
+        k: the number of dice, up to 100. More than one needs some unit with three rolls.
+        method: `"regularized"` shrinks rare faces towards their overall frequency, and scores each
+            unit without its own rolls. `"mle"` maximises the likelihood. `"moments"` matches pairs
+            and triples of rolls. All but `"mle"` give one die unless held-out units show more.
+        init: a mixture to refine, in place of the spectral starts.
+        tolerance: stop when a step moves the estimates by less than this many standard errors
+            (0.03, or 1e-4 for `"mle"`). For `"moments"`, the relative residual (1e-6).
+        max_steps: the most steps of that iteration.
+    """
+    check_choice("method", method, _DEFAULTS)
+    k = check_size("k", k, most=MAX_K)
+    check_size("k times the number of units", k * data.n_rows, most=MAX_CELLS)
+    check_size("k times the number of faces", k * data.n_faces, most=MAX_CELLS)
+    limits = read_limits(_DEFAULTS[method], tolerance, max_steps)
+    if init is not None and method == "moments":
+        raise ValueError('init has no use with method="moments"')
+    if init is not None and (not isinstance(init, Mixture) or init.k != k):
+        raise ValueError(f"init must be a dice.Mixture of {k} components")
+
+    diagnostics: dict[str, Array]
+    if k == 1:
+        mixture, converged, diagnostics = _one_die(data, method), jnp.bool(True), {}
+    elif method == "moments":
+        mixture, converged, diagnostics = _by_moments(data, k, *limits)
+    else:
+        refiner = _regularized if method == "regularized" else _maximum_likelihood
+        mixture, converged, diagnostics = refiner(data, k, init, *limits)
+    mixture = mixture.in_order()
+    status = fit_status(mixture.weights, converged)
+    result = Fit(mixture, mixture.log_likelihood(data), status, diagnostics)
+    return fail(result, k > data.max_k, Status.NOT_IDENTIFIED)
+
+
+Estimate = tuple[Mixture, Array, dict[str, Array]]
+
+
+def _one_die(data: Rolls, method: str) -> Mixture:
+    totals = data.matrix.transpose_times(data.counts[None])[0]
+    die = smoothed(totals) if method == "regularized" else totals / totals.sum()
+    return Mixture.unchecked(weights=jnp.ones(1), probabilities=die[None])
+
+
+def _by_moments(data: Rolls, k: int, tolerance: float, max_steps: int) -> Estimate:
+    found = spectrum(data, k - 1, tolerance, max_steps)
+    mixture = independent_dice(data, found, found.rank)
+    return mixture, found.converged | (found.rank == 0), _spectral_diagnostics(found)
+
+
+def _regularized(data: Rolls, k: int, init: Mixture | None, *limits: Any) -> Estimate:
+    found = spectrum(data, k - 1)
+    # Under the prior, the correlation between two rolls of a unit is 1 / (A + 1) in each direction.
+    strength = jnp.maximum(1 / jnp.maximum(found.signal.mean(), 1e-9) - 1, _LEAST_STRENGTH)
+    steps, several = LeaveOneOut.of(data, strength), found.rank > 0
+    refined = _refine(steps, found, init, 1 if k == 2 else 2, limits[0], limits[1] * several)
+
+    mixture = steps.mixture(refined.tallies)
+    one = Mixture.unchecked(
+        weights=jnp.eye(k)[0], probabilities=jnp.broadcast_to(steps.mean, (k, data.n_faces))
+    )
+    mixture = _without_empty(mixture, least=0.5 / data.m)
+    mixture = jax.tree.map(lambda a, b: jnp.where(several, a, b), mixture, one)
+    diagnostics = {"steps": refined.steps, "strength": strength, **_spectral_diagnostics(found)}
+    return mixture, refined.converged | ~several, diagnostics
+
+
+def _maximum_likelihood(data: Rolls, k: int, init: Mixture | None, *limits: Any) -> Estimate:
+    steps = Plain(data)
+    refined = _refine(steps, spectrum(data, k - 1), init, _MLE_STARTS, *limits)
+    mixture = _without_empty(steps.mixture(refined.tallies), least=1e-12)
+    return mixture, refined.converged, {"steps": refined.steps}
+
+
+def _refine(
+    steps: Plain | LeaveOneOut, found: Spectrum, init: Mixture | None, n_starts: int, *limits: Any
+) -> Refined:
+    """Refine `init`, or else the best of: third moments, clusters, and arbitrary types."""
+    data, k = steps.data, len(found.scores) + 1
+
+    def from_mixture(mixture: Mixture, doubt: float) -> Array:
+        dice = (1 - doubt) * mixture.probabilities + doubt * found.pairs.mean[None]
+        weights = (1 - doubt) * mixture.weights + doubt / k
+        return responsibilities(data, Mixture.unchecked(weights=weights, probabilities=dice))[0]
+
+    def from_moments(_: Array) -> Array:
+        return from_mixture(independent_dice(data, found, jnp.sum(found.signal > 0)), _DOUBT)
+
+    def from_clusters(i: Array) -> Array:
+        return (1 - _DOUBT) * cluster(data, found, k, jax.random.key(i)) + _DOUBT / k
+
+    def at_random(i: Array) -> Array:
+        noise = jax.random.uniform(jax.random.key(i), (k, data.n_faces))
+        dice = found.pairs.mean[None] * noise**2
+        dice /= dice.sum(1, keepdims=True)
+        return from_mixture(Mixture.unchecked(weights=jnp.ones(k) / k, probabilities=dice), _DOUBT)
+
+    if init is not None:
+        if init.n_faces != data.n_faces:
+            raise ValueError(f"init has {init.n_faces:,} faces but the data have {data.n_faces:,}")
+        return refine_best(steps, lambda _: from_mixture(init, 1e-9), 1, *limits)
+    kinds = [from_moments, from_clusters, at_random][:n_starts]
+    return refine_best(
+        steps, lambda i: jax.lax.switch(jnp.where(i > 0, 2 - i % 2, 0), kinds, i), n_starts, *limits
+    )
+
+
+def _without_empty(mixture: Mixture, least: Any) -> Mixture:
+    weights = jnp.where(mixture.weights < jnp.minimum(least, 0.5 / mixture.k), 0.0, mixture.weights)
+    return mixture.replace(weights=weights / weights.sum())
+
+
+def _spectral_diagnostics(found: Spectrum) -> dict[str, Array]:
+    return {"rank": found.rank, "signal": found.signal, "evidence": found.evidence}

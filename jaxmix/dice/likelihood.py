@@ -1,0 +1,28 @@
+"""The multinomial chance of a unit's rolls."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import gammaln
+
+from jaxmix.dice.data import Rolls
+
+
+def log_orderings(data: Rolls) -> Array:
+    """The log of each unit's multinomial coefficient, K! / Π c!."""
+
+    def log_factorial(x: Array) -> Array:
+        if data.longest < 256:  # a table is many times faster
+            return gammaln(jnp.arange(data.longest + 1) + 1.0)[x.astype(jnp.int32)]
+        return gammaln(x + 1.0)
+
+    return log_factorial(data.apertures) - data.matrix.row_sums(lambda e: log_factorial(e.values))
+
+
+def log_sequence(data: Rolls, die: Array) -> Array:
+    """For each unit, the log of the chance that `die` gives its rolls in one given order."""
+    if len(die) != data.n_faces:
+        raise ValueError(
+            f"the dice have {len(die):,} faces but the data have {data.n_faces:,}. "
+            "Build the data with n_faces= or like=."
+        )
+    return data.matrix.times(jnp.log(die)[None])[0]

@@ -1,0 +1,210 @@
+"""EM for dice: plain, for the maximum likelihood, or leaving each unit out of its own counts.
+
+A unit that is scored against dice fitted to it agrees with them too well, most of all through its
+rare faces, and plain EM then keeps whatever types it began with.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix.dice.data import Rolls
+from jaxmix.dice.frequencies import smoothed
+from jaxmix.dice.mixture import Mixture
+from jaxmix.dice.pairs import typical_aperture
+from jaxmix.numerics.elementary import log
+from jaxmix.numerics.sparse import Entries, add_up, each
+
+_TINY = 1e-300
+_MOMENTUM = 0.9
+_WEIGHTS = 0.01  # the weights are few, and an error in them moves every face
+_TRIAL_STEPS = 40
+_TRIAL_TOLERANCE = 0.02
+
+
+class Tallies(NamedTuple):
+    """The expected number of units of each type, and of their rolls of each face."""
+
+    units: Array
+    rolls: Array
+
+
+def _normalised(log_joint: Array) -> tuple[Array, Array]:
+    """Each row's chance of each type, as k by rows, and its log chance under the mixture."""
+    top = log_joint.max(0) if len(log_joint) > 2 else jnp.maximum(log_joint[0], log_joint[-1])
+    joint = jnp.exp(log_joint - top[None])
+    total = add_up(joint)
+    return joint / total[None], top + log(total)
+
+
+def _tally(data: Rolls, types: Array, trust: Array) -> Tallies:
+    mass = data.counts * trust
+
+    def rolls(chances: Array) -> Array:
+        return data.matrix.column_sums(lambda e: e.values * (e.of_row(mass) * e.of_row(chances)))
+
+    return Tallies(types @ data.counts, each(rolls, types))
+
+
+def responsibilities(data: Rolls, mixture: Mixture) -> tuple[Array, Array]:
+    """The E step, with a floor under every chance so that no unit is impossible."""
+    sequences = data.matrix.times(log(mixture.probabilities + _TINY))
+    return _normalised(jnp.log(mixture.weights)[:, None] + sequences)
+
+
+class Plain(NamedTuple):
+    """The steps that maximise the likelihood."""
+
+    data: Rolls
+
+    def tally(self, types: Array) -> Tallies:
+        return _tally(self.data, types, jnp.ones(self.data.n_rows))
+
+    def mixture(self, tallies: Tallies) -> Mixture:
+        dice = tallies.rolls / jnp.maximum(tallies.rolls.sum(1, keepdims=True), _TINY)
+        return Mixture.unchecked(weights=tallies.units / tallies.units.sum(), probabilities=dice)
+
+    def expect(self, tallies: Tallies, types: Array) -> tuple[Array, Array]:
+        return responsibilities(self.data, self.mixture(tallies))
+
+
+class LeaveOneOut(NamedTuple):
+    """The steps for a Dirichlet prior, of total `strength` A, on how each face divides among types.
+
+    With N the tallies and ω the types' shares of all rolls, p[j, f] ∝ r[f] (N[j, f]/ω[j] + A) /
+    (N[f] + A): a face that was seen far less than A times is as likely under each die.
+    """
+
+    data: Rolls
+    strength: Array
+    apertures: Array
+    trust: Array
+    """The weight of each row's rolls: 1, but less for a record that would be much of its die."""
+    totals: Array
+    mean: Array
+
+    @classmethod
+    def of(cls, data: Rolls, strength: Array) -> "LeaveOneOut":
+        most = typical_aperture(data) * jnp.maximum(10, jnp.sqrt(data.m) / 2)
+        trust = most / jnp.maximum(data.apertures, most)
+        totals = data.matrix.transpose_times((data.counts * trust)[None])[0]
+        return cls(data, strength, data.apertures, trust, totals, smoothed(totals))
+
+    def tally(self, types: Array) -> Tallies:
+        return _tally(self.data, types, self.trust)
+
+    def _dice(self, tallies: Tallies) -> Array:
+        shares = jnp.maximum(tallies.rolls.sum(1, keepdims=True) / self.totals.sum(), _TINY)
+        base = self.mean / (self.totals + self.strength)
+        return base[None] * (tallies.rolls / shares + self.strength)
+
+    def mixture(self, tallies: Tallies) -> Mixture:
+        dice = self._dice(tallies)
+        return Mixture.unchecked(
+            weights=tallies.units / tallies.units.sum(),
+            probabilities=dice / dice.sum(1, keepdims=True),
+        )
+
+    def expect(self, tallies: Tallies, types: Array) -> tuple[Array, Array]:
+        """Score each unit without its own rolls or those of its bootstrap copies."""
+        own = self.data.copies * self.trust
+        others = jnp.maximum(self.totals.sum() - own * self.apertures, _TINY)
+
+        def log_joint(units: Array, rolls: Array, chances: Array, size: Array) -> Array:
+            type_rolls = rolls.sum()
+
+            def log_ratio(e: Entries) -> Array:
+                held = e.of_row(own) * e.of_row(chances)
+                left = jnp.maximum(e.of_column(rolls) - held * e.values, 0.0)
+                share = jnp.maximum(type_rolls - held * e.of_row(self.apertures), 1e-3)
+                return e.values * log(left * (e.of_row(others) / share) + self.strength)
+
+            ratios = self.data.matrix.row_sums(log_ratio)
+            return jnp.log(units / tallies.units.sum()) + ratios - self.apertures * jnp.log(size)
+
+        sizes = self._dice(tallies).sum(1)
+        return _normalised(each(log_joint, tallies.units, tallies.rolls, types, sizes))
+
+
+class Refined(NamedTuple):
+    types: Array
+    """Each row's chance of each type, as k by rows."""
+    tallies: Tallies
+    score: Array
+    """What the steps raise, up to a constant: the likelihood, or the leave-one-out likelihood."""
+    steps: Array
+    converged: Array
+
+
+def _distance(a: Tallies, b: Tallies) -> Array:
+    """The mean square of the difference in standard errors, for faces or weights if more."""
+
+    def mean_square(x: Array, y: Array) -> Array:
+        return jnp.sum((x - y) ** 2 / (x + 1)) / jnp.maximum(jnp.sum(x > 0), 1)
+
+    return jnp.maximum(mean_square(a.rolls, b.rolls), _WEIGHTS * mean_square(a.units, b.units))
+
+
+def refine(steps: Plain | LeaveOneOut, types: Array, tolerance: Any, max_steps: Any) -> Refined:
+    """Iterate from each row's chance of each type, until a step is under `tolerance`.
+
+    Heavy-ball momentum builds up while successive steps agree. When they do not, it is dropped and
+    the step is halved, since two units that share a rare face can swap types for ever.
+    """
+    counts = steps.data.counts
+
+    def step(state: tuple[Refined, Array, Array]) -> tuple[Refined, Array, Array]:
+        old, velocity, momentum = state
+        target, scores = steps.expect(old.tallies, old.types)
+        agree = add_up((target - old.types) * velocity) @ counts >= 0
+        momentum = jnp.where(agree, jnp.minimum(momentum + (1 - momentum) / 3, _MOMENTUM), 0.0)
+        # The floor is because a chance that reached 0 would never leave it.
+        types = jnp.maximum(target + momentum * velocity, target / 4)
+        types = jnp.where(agree, types / add_up(types)[None], (old.types + target) / 2)
+        tallies = steps.tally(types)
+        converged = agree & ~(_distance(tallies, old.tallies) > tolerance**2)
+        converged |= ~(_distance(tallies, old.tallies) > tolerance**2 / 16)
+        new = Refined(types, tallies, scores @ counts, old.steps + 1, converged)
+        return new, types - old.types, momentum
+
+    first = Refined(types, steps.tally(types), jnp.zeros(()), jnp.zeros((), int), jnp.bool(False))
+    return jax.lax.while_loop(
+        lambda state: ~state[0].converged & (state[0].steps < max_steps),
+        step,
+        (first, jnp.zeros_like(types), jnp.zeros(())),
+    )[0]
+
+
+def refine_best(
+    steps: Plain | LeaveOneOut,
+    start: Callable[[Array], Array],
+    n_starts: int,
+    tolerance: Any,
+    max_steps: Any,
+) -> Refined:
+    """Refine `start(0)`, `start(1)`, ... a little, and then the one that scores best in full."""
+    if n_starts == 1:
+        return refine(steps, start(jnp.zeros((), int)), tolerance, max_steps)
+
+    def attempt(i: Array, best: Refined) -> Refined:
+        last = i == n_starts  # the same loop finishes the winner, and so compiles once
+        new = refine(
+            steps,
+            jax.lax.cond(last, lambda: best.types, lambda: start(i)),
+            jnp.where(last, tolerance, jnp.maximum(tolerance, _TRIAL_TOLERANCE)),
+            jnp.where(last, max_steps, jnp.minimum(max_steps, _TRIAL_STEPS)),
+        )
+        new = new._replace(steps=new.steps + last * best.steps)
+        kept: Refined = jax.lax.cond(
+            last | (i == 0) | (new.score > best.score), lambda: new, lambda: best
+        )
+        return kept
+
+    shapes = jax.eval_shape(lambda: refine(steps, start(jnp.zeros((), int)), 0.0, 0))
+    best: Refined = jax.lax.fori_loop(
+        0, n_starts + 1, attempt, jax.tree.map(jnp.zeros_like, shapes)
+    )
+    return best

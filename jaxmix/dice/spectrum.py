@@ -1,0 +1,135 @@
+"""The directions in which the dice differ, and whether held-out units bear them out."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix.dice.data import Rolls
+from jaxmix.dice.pairs import Pairs, influence
+from jaxmix.numerics.eigenvectors import Eigenpairs, arbitrary, top_eigenpairs
+from jaxmix.numerics.sparse import each
+
+ROUGH = 0.05
+"""A relative residual that is small enough for a test, or for a start."""
+
+_ROUGH_STEPS = 40
+_FOLDS = 5
+_THRESHOLD = 3.5  # standard errors, for one direction
+_FURTHER = 2.5
+_MOST_FROM_ONE_UNIT = 4.0
+
+
+class Spectrum(NamedTuple):
+    """M - rrᵀ ≈ Σ v vᵀ over the `directions`. Each other field has an entry for each of them."""
+
+    pairs: Pairs
+    directions: Array
+    scores: Array
+    """A number y for each face, with r·y = 0 and v·y = 1 for its own direction, else 0."""
+    signal: Array
+    """The correlation between the scores of two rolls of one unit, less what noise adds."""
+    evidence: Array
+    """That correlation on held-out units, in standard errors."""
+    converged: Array
+
+    @property
+    def rank(self) -> Array:
+        """How many directions are more than noise. Once one is, the others need less evidence."""
+        places = jnp.where(self.evidence > _FURTHER, jnp.arange(len(self.evidence)) + 1, 0)
+        return jnp.where(_significant(self.evidence).any(), places.max(), 0)
+
+
+def _significant(evidence: Array) -> Array:
+    return evidence > math.sqrt(_THRESHOLD**2 + 2 * math.log(len(evidence)))
+
+
+def _scale(pairs: Pairs) -> Array:
+    """S = (r + 1/n)^-½. Without the 1/n, the eigenvectors would sit on a few rare faces."""
+    return (pairs.mean + 1 / jnp.maximum(jnp.sum(pairs.mean > 0), 1)) ** -0.5
+
+
+def _eigenpairs(pairs: Pairs, start: Array, tolerance: Any, max_steps: Any) -> Eigenpairs:
+    """The top of S (M - rrᵀ) S."""
+    scale = _scale(pairs)[None]
+    start = jnp.where(pairs.mean[None] > 0, start, 0.0)
+    return top_eigenpairs(
+        lambda x: scale * pairs.covariance_times(scale * x), start, tolerance, max_steps
+    )
+
+
+def _held_out_share(data: Rolls, fold: Array) -> Array:
+    """The share of each row that is in `fold`. A unit's bootstrap copies all go with it.
+
+    A row of many units is shared out with the variance that drawing them one by one would have.
+    """
+    own_fold = jnp.floor((arbitrary(data.n_rows) + 0.5) * _FOLDS)
+    independent = jnp.maximum(data.counts / jnp.maximum(data.copies, 1.0), 1.0)
+    return 1 / _FOLDS + ((own_fold == fold) - 1 / _FOLDS) * jax.lax.rsqrt(independent)
+
+
+def _agreement(data: Rolls, share: Array, scores: Array) -> Array:
+    """Sums over held-out units of how far the standardised `scores` of their rolls agree."""
+    rolls = data.apertures
+    n_pairs = jnp.maximum(rolls * (rolls - 1), 1.0)
+    share = jnp.where(rolls > 1, share, 0.0)
+    units, weights = share * data.counts / jnp.maximum(data.copies, 1.0), share * influence(data)
+
+    def sums(y: Array) -> Array:
+        total, squares = data.matrix.times(jnp.stack([y, y**2]))
+        products = total**2 - squares
+        # With one die, this has mean 0 and variance 1. Rare faces give it a long tail.
+        t = jnp.minimum(products * jax.lax.rsqrt(2 * n_pairs), _MOST_FROM_ONE_UNIT)
+        t = jnp.maximum(t, -_MOST_FROM_ONE_UNIT)
+        return jnp.stack(
+            [units @ t, units @ t**2, units.sum(), weights @ (products / n_pairs), weights.sum()]
+        )
+
+    return each(sums, scores).T
+
+
+def _evidence(sums: Array) -> Array:
+    return sums[0] / jnp.sqrt(jnp.maximum(jnp.minimum(sums[1], sums[2]), 1.0))
+
+
+def spectrum(
+    data: Rolls, d: int, tolerance: Any = ROUGH, max_steps: Any = _ROUGH_STEPS
+) -> Spectrum:
+    """The d leading directions of the data.
+
+    Noise alone gives positive eigenvalues, so scores are also learnt without one fold of the units
+    and tried on that fold. Further folds are held out only while the evidence is short.
+    """
+    weights = influence(data)
+    pairs, start = Pairs.of(data, weights), arbitrary(d, data.n_faces)
+
+    def hold_out(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        fold, sums, _ = state
+        share = _held_out_share(data, fold)
+        rest = Pairs.of(data, weights * (1 - share))
+        vectors = _eigenpairs(rest, start, ROUGH, _ROUGH_STEPS).vectors
+        scores = pairs.standardised(_scale(rest)[None] * vectors)
+        return fold + 1, sums + _agreement(data, share, scores), vectors
+
+    def in_doubt(state: tuple[Array, Array, Array]) -> Array:
+        fold, sums, _ = state
+        return (fold < _FOLDS) & ~_significant(_evidence(sums)).any() & (pairs.mean.sum() > 0)
+
+    _, sums, vectors = jax.lax.while_loop(
+        in_doubt, hold_out, (jnp.zeros((), int), jnp.zeros((5, d)), start)
+    )
+    # A little of the first start stands in for any vector that the fold could not give.
+    top = _eigenpairs(pairs, vectors + 1e-3 * start / data.n_faces**0.5, tolerance, max_steps)
+
+    scale = _scale(pairs)[None]
+    whiten = jnp.where(top.values > 1e-10, top.values**-0.5, 0.0)[:, None]
+    scores = whiten * scale * top.vectors
+    scores -= (scores @ pairs.mean)[:, None]
+    fitted = jnp.where(top.values > 1e-10, 1 / (scores**2 @ pairs.mean), 0.0)
+    # Noise raises the fitted correlation by as much as it lowers the held-out one.
+    held_out = jnp.clip(sums[3] / jnp.maximum(sums[4], 1e-300), 0.0, fitted)
+    evidence = jnp.where(fitted > 0, _evidence(sums), 0.0)
+    directions = whiten * top.images / scale
+    return Spectrum(pairs, directions, scores, (fitted + held_out) / 2, evidence, top.converged)
