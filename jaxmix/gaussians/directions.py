@@ -6,6 +6,7 @@ from jax import Array
 
 from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.pearson import hermite
+from jaxmix.numerics.definite import eigh
 from jaxmix.numerics.quadrics import gram
 
 _ITERATIONS = 8
@@ -24,7 +25,7 @@ def first_guesses(cloud: Cloud) -> Array:
     """
     d = cloud.dimension
     moments = cloud.mean(lambda z, counts: gram(z, counts * (jnp.sum(z * z, axis=0) - d - 4)))
-    axes = jnp.linalg.eigh(moments[1:, 1:])[1]
+    axes = eigh(moments[1:, 1:])[1]
     return unit(jnp.stack([moments[0, 1:], axes[:, 0], axes[:, -1]]))
 
 

@@ -3,11 +3,9 @@
 import functools
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_batching import sequential_vmap
 
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_choice, check_level, check_size
@@ -22,6 +20,7 @@ from jaxmix.gaussians.moments import fit_moments
 from jaxmix.gaussians.projections import fit_projections
 from jaxmix.gaussians.search import choose, on_all_data, search
 from jaxmix.gaussians.shrinkage import BALANCE, shrink
+from jaxmix.numerics.definite import in_turn
 from jaxmix.numerics.precision import is_concrete
 from jaxmix.numerics.quasi_newton import Stopping
 
@@ -123,8 +122,8 @@ def _fit(
     if init is not None:
         check_dimension(init, "data", data)
     one = functools.partial(_fit_one, k=k, method=method, tied=tied, seed=seed)
-    if data.n_rows > BLOCK and jax.default_backend() == "cpu":
-        one = sequential_vmap(one)  # each data set fills a core, and none waits for the slowest
+    if data.n_rows > BLOCK:
+        one = in_turn(one)  # each data set fills a core, and none waits for the slowest
     return one(data, init, tolerance, max_steps, floor)
 
 

@@ -4,15 +4,14 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.mixture import Mixture
-from jaxmix.numerics.definite import product
+from jaxmix.numerics.definite import factor, product
 
 # A column is dependent if the earlier ones leave less than this share of its variance.
 _DEPENDENT = 1e-10
-_JITTER = 1e-12
+_JITTER = 1e-14  # keeps the map finite while a wild point dwarfs the rest
 
 
 class Position(NamedTuple):
@@ -58,11 +57,7 @@ def isotropic_position(raw: Cloud) -> Position:
     # Factor the correlations, so that the test for dependence ignores the columns' units.
     varies = jnp.diag(covariance) > 0
     scale = jnp.sqrt(jnp.where(varies, jnp.diag(covariance), 1.0))
-    identity = jnp.eye(len(mean))
-    lower = inverse = identity
-    if len(mean) > 1:
-        lower = jnp.linalg.cholesky(covariance / jnp.outer(scale, scale) + _JITTER * identity)
-        inverse = solve_triangular(lower, identity, lower=True)
+    lower, inverse = factor(covariance / jnp.outer(scale, scale) + _JITTER * jnp.eye(len(mean)))
     free = varies & (jnp.diag(lower) ** 2 > _DEPENDENT)
     dependent = jnp.where(free.all(), -1, jnp.argmin(free))
     return Position(raw.change[0] + mean, scale[:, None] * lower, inverse / scale[None], dependent)

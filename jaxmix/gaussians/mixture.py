@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import Fault, check_size, on_simplex
@@ -18,7 +17,7 @@ from jaxmix._core.records import array
 from jaxmix.gaussians.data import Points
 from jaxmix.gaussians.sampling import Draws
 from jaxmix.gaussians.total_variation import total_variation
-from jaxmix.numerics.definite import invert
+from jaxmix.numerics.definite import eigh, factor, invert, product
 from jaxmix.numerics.precision import as_float, namespace
 
 _MAX_MATCHED = 6
@@ -73,12 +72,11 @@ class Mixture(BaseMixture[Points]):
     def log_joint(self, data: Points) -> Array:
         check_dimension(self, "data", data)
 
-        def log_density(mean: Array, factor: Array) -> Array:
-            whitening = solve_triangular(factor, jnp.eye(self.dimension), lower=True)
-            squares = jnp.sum(((data.x - mean[None]) @ whitening.T) ** 2, axis=1)
-            return -squares / 2 - jnp.sum(jnp.log(math.sqrt(2 * math.pi) * jnp.diag(factor)))
+        def log_density(mean: Array, whitening: Array) -> Array:
+            squares = jnp.sum(product(data.x - mean[None], whitening.T) ** 2, axis=1)
+            return jnp.sum(jnp.log(jnp.diag(whitening) / math.sqrt(2 * math.pi))) - squares / 2
 
-        densities = map(log_density, self.means, jnp.linalg.cholesky(self.covariances))
+        densities = map(log_density, self.means, factor(self.covariances)[1])
         return jnp.log(self.weights)[None] + jnp.stack(list(densities), axis=1)
 
     def separation(self, other: Self) -> Array:
@@ -143,7 +141,7 @@ def _covariance_faults(covariances: Any) -> Iterator[Fault]:
     correlations = xp.where(finite, covariances, 0.0) / scale[..., None] / scale[..., None, :]
     uneven = xp.abs(correlations - xp.swapaxes(correlations, -1, -2)) > 1e-6
     yield Fault("covariances", "must be symmetric", uneven, covariances, 3)
-    least = xp.linalg.eigvalsh(correlations)[..., 0]
+    least = (np.linalg.eigh if xp is np else eigh)(correlations)[0][..., 0]
     yield Fault("covariances", "must have positive eigenvalues", least <= 0, least)
 
 

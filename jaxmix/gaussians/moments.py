@@ -3,7 +3,8 @@
 For y = r·z and any polynomial h, Stein's identity gives, with c_j = Σ_j r and E_j along the line,
 
     E[z h(y)]   = Σ_j w_j (μ_j E_j[h] + c_j E_j[h'])
-    E[zzᵀ h(y)] = Σ_j w_j ((Σ_j + μ_j μ_jᵀ) E_j[h] + (μ_j c_jᵀ + c_j μ_jᵀ) E_j[h'] + c_j c_jᵀ E_j[h''])
+    E[zzᵀ h(y)] = Σ_j w_j ((Σ_j + μ_j μ_jᵀ) E_j[h] + (μ_j c_jᵀ + c_j μ_jᵀ) E_j[h']
+                           + c_j c_jᵀ E_j[h''])
 
 Once the line is solved these are linear in the rest, so no components have to be paired.
 """
@@ -17,7 +18,7 @@ from jaxmix.gaussians.directions import first_guesses, most_telling, sharpen
 from jaxmix.gaussians.isotropic import one_gaussian
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.pearson import Line, hermite, hermite_sums, pearson
-from jaxmix.numerics.definite import make_definite
+from jaxmix.numerics.definite import make_definite, solve
 from jaxmix.numerics.quadrics import gram, outer
 
 
@@ -57,7 +58,7 @@ def _lift(line: Line, direction: Array, mixed: Array) -> tuple[Array, Array]:
 
     third = mixed[2, 1:, 1:] @ direction - 2 * mixed[1, 0, 1:]  # He_3 = y He_2 - 2 He_1
     first_order = jnp.concatenate([mixed[:, 0, 1:], third[None]])
-    means, c = jnp.split(jnp.linalg.solve(jnp.hstack([value, slope]), first_order), 2)
+    means, c = jnp.split(solve(jnp.hstack([value, slope]), first_order), 2)
 
     def weigh(table: Array, matrices: Array) -> Array:
         return jnp.tensordot(table[:3], matrices, 1)
@@ -72,7 +73,7 @@ def _left_inverse(value: Array) -> Array:
     """Keep the equation for He_0 exact, and join the others by what each says of the difference."""
     contrast = value[:, 0] / value[0, 0] - value[:, 1] / value[0, 1]
     combine = jnp.stack([jnp.array([1.0, 0.0, 0.0]), contrast * jnp.array([0.0, 1.0, 0.5])])
-    return jnp.linalg.solve(combine @ value, combine)  # type: ignore[no-any-return]
+    return solve(combine @ value, combine)
 
 
 def repaired(

@@ -12,6 +12,7 @@ from jaxmix._core.mixture import Plan
 from jaxmix._core.records import array, static
 from jaxmix._core.sizing import bucket
 from jaxmix.gaussians.data import Points
+from jaxmix.numerics.definite import factor, product
 from jaxmix.numerics.precision import as_float, is_concrete, tracing
 
 MAX_COORDINATES = 2**28
@@ -39,12 +40,12 @@ class Draws(Plan[Points]):
         type_key, noise_key = jax.random.split(key)
         quantile = jax.random.uniform(type_key, (self.rows, 1))
         noise = jax.random.normal(noise_key, shape)
-        factors = jnp.linalg.cholesky(mixture.covariances)
+        factors = factor(mixture.covariances)[0]
         edges = jnp.cumsum(mixture.weights) - mixture.weights
 
         x = jnp.full(shape, jnp.nan)
-        for edge, mean, factor in zip(edges, mixture.means, factors, strict=True):
-            x = jnp.where(quantile >= edge, mean[None] + noise @ factor.T, x)
+        for edge, mean, lower in zip(edges, mixture.means, factors, strict=True):
+            x = jnp.where(quantile >= edge, mean[None] + product(noise, lower.T), x)
         live = jnp.arange(self.rows) < self.m
         counts = jnp.where(self.m <= self.rows, live, jnp.nan)
         return Points(counts, jnp.where(live[:, None], x, 0.0), bucket(self.rows))

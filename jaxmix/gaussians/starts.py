@@ -10,6 +10,7 @@ from jaxmix.gaussians.directions import first_guesses, most_telling, sharpen, un
 from jaxmix.gaussians.em import log_odds
 from jaxmix.gaussians.isotropic import Position
 from jaxmix.gaussians.moments import fit_along
+from jaxmix.numerics.definite import eigh
 from jaxmix.numerics.quadrics import bordered
 
 _SHARPNESS = 4.0
@@ -41,7 +42,7 @@ def principal_axis(position: Position) -> Array:
     Isotropic position hides that clusters stretch the data, which is the best hint in few points.
     """
     lower = unit(position.factor)
-    return jnp.linalg.eigh(lower.T @ lower)[1][:, -1]  # type: ignore[no-any-return]
+    return eigh(lower.T @ lower)[1][:, -1]
 
 
 def find_starts(cloud: Cloud, position: Position) -> Starts:

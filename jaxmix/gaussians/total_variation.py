@@ -10,7 +10,8 @@ and M has a closed form for Gaussians.
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import solve_triangular
+
+from jaxmix.numerics.definite import eigh, factor, product
 
 # The midpoint rule in u, where ω = ½ sinh u. The integrand is at most 4 / (π cosh u).
 _NODES = (np.arange(256) + 0.5) * 14 / 256
@@ -23,12 +24,11 @@ def total_variation(
 ) -> Array:
     """½ ∫ |p - q|, to within 1e-3."""
     # In the right coordinates q is standard, and p has independent ones: N(shift, ratio).
-    factor = jnp.linalg.cholesky(covariance_q)
-    half = solve_triangular(factor, covariance_p, lower=True)
-    ratio, axes = jnp.linalg.eigh(solve_triangular(factor, half.T, lower=True))
-    shift = solve_triangular(factor, mean_p - mean_q, lower=True) @ axes
+    whitening = factor(covariance_q)[1]
+    ratio, axes = eigh(product(product(whitening, covariance_p), whitening.T))
+    shift = product((mean_p - mean_q)[None], product(whitening.T, axes))
 
-    ratio, shift = jnp.maximum(ratio, 1e-30)[None], shift[None]
+    ratio = jnp.maximum(ratio, 1e-30)[None]
     blend = _S + (1 - _S) * ratio
     log_m = (1 - _S) * jnp.log(ratio) - jnp.log(blend) - _S * (1 - _S) * shift**2 / blend
     return jnp.clip(_WEIGHTS @ (1 - jnp.exp(log_m.sum(1) / 2).real), 0.0, 1.0)

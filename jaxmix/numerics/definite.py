@@ -1,31 +1,74 @@
-"""Positive definite matrices: inverses, and repair."""
+"""Small positive definite matrices, over any leading axes: factors, inverses and repair.
+
+Nothing here hands LAPACK a batch. In JAX 0.10 such a call waits on XLA's thread pool from inside
+it, and so hangs once every core makes one.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import cho_solve
+from jax.custom_batching import sequential_vmap
 
 from jaxmix.numerics.elementary import log
+
+T = TypeVar("T")
+
+_TINY = 3
+
+
+def in_turn(function: Callable[..., T]) -> Callable[..., T]:
+    """Make `vmap` of a function loop over the members on a CPU. An accelerator takes them all."""
+    return sequential_vmap(function) if jax.default_backend() == "cpu" else function
+
+
+def eigh(matrices: Array) -> tuple[Array, Array]:
+    """Ascending eigenvalues, and eigenvectors as columns."""
+    if matrices.shape[-1] == 1:
+        return matrices[..., 0], jnp.ones_like(matrices)
+    one = in_turn(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
+    return jnp.vectorize(one, signature="(d,d)->(d),(d,d)")(matrices)  # type: ignore[no-any-return]
+
+
+def solve(matrix: Array, right: Array) -> Array:
+    """Solve one system, which need not be symmetric."""
+    return in_turn(jnp.linalg.solve)(matrix, right)  # type: ignore[no-any-return]
 
 
 def product(a: Array, b: Array) -> Array:
     """a @ b. Tiny matrices are summed out, since a batch of them would cost a call each."""
-    if a.shape[-1] > 3:
+    if a.shape[-1] > _TINY:
         return a @ b
     terms = [a[..., :, i, None] * b[..., None, i, :] for i in range(a.shape[-1])]
     return sum(terms[1:], terms[0])
 
 
+def factor(matrices: Array) -> tuple[Array, Array]:
+    """The Cholesky factor B and its inverse. Both are NaN from the first pivot that is not positive."""
+    d = matrices.shape[-1]
+
+    def eliminate(rest: Array, k: Array) -> tuple[Array, Array]:
+        row = rest[..., k, :]
+        pivot = row[..., k, None]
+        row /= jnp.sqrt(jnp.where(pivot > 0, pivot, jnp.nan))
+        return rest - row[..., :d, None] * row[..., None, :], row
+
+    # Elimination turns [A | I] into [Bᵀ | B⁻¹].
+    both = jnp.concatenate([matrices, jnp.broadcast_to(jnp.eye(d), matrices.shape)], axis=-1)
+    rows = jnp.moveaxis(jax.lax.scan(eliminate, both, jnp.arange(d), unroll=d <= _TINY)[1], 0, -2)
+    return jnp.tril(rows[..., :d].mT), jnp.tril(rows[..., d:])
+
+
 @jax.custom_jvp
 def invert(matrices: Array) -> tuple[Array, Array]:
     """Inverses and log determinants. Both are NaN for a matrix that is not positive definite."""
-    d = matrices.shape[-1]
-    if d == 1:
+    if matrices.shape[-1] == 1:
         positive = jnp.where(matrices > 0, matrices, jnp.nan)
         return 1 / positive, log(positive[..., 0, 0])
-    factors = jnp.linalg.cholesky(matrices)
-    inverses = cho_solve((factors, True), jnp.broadcast_to(jnp.eye(d), matrices.shape))
-    return inverses, 2 * jnp.log(jnp.diagonal(factors, axis1=-2, axis2=-1)).sum(-1)
+    lower, inverse = factor(matrices)
+    return product(inverse.mT, inverse), 2 * jnp.log(lower.diagonal(0, -2, -1)).sum(-1)
 
 
 @invert.defjvp
@@ -42,6 +85,6 @@ def make_definite(matrices: Array, floor: Array | float) -> Array:
 
     Noise that pushed an eigenvalue below 0 says more of its size than the floor does.
     """
-    values, vectors = jnp.linalg.eigh(matrices)
+    values, vectors = eigh(matrices)
     scaled = vectors * jnp.maximum(jnp.abs(values), floor)[..., None, :]
-    return scaled @ jnp.swapaxes(vectors, -1, -2)
+    return product(scaled, vectors.mT)
