@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 from hypothesis import settings
 
+from jaxmix._cli import main
+
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -66,3 +68,15 @@ def lowers_for_cuda(x64):
             assert banned not in module
 
     return check
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process, for its exit status, output and errors."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main(list(map(str, arguments)))
+        return ended.value.code, *capsys.readouterr()
+
+    return run

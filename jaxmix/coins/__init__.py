@@ -3,5 +3,7 @@
 from jaxmix.coins.data import Histogram
 from jaxmix.coins.histograms import from_counts, histogram
 from jaxmix.coins.mixture import Mixture
+from jaxmix.coins.moment_map import moments
+from jaxmix.coins.spikes import fit
 
-__all__ = ["Histogram", "Mixture", "from_counts", "histogram"]
+__all__ = ["Histogram", "Mixture", "fit", "from_counts", "histogram", "moments"]

@@ -1,1 +1,6 @@
-"""Numerical routines that know nothing of mixtures."""
+"""Numerical routines that know nothing of mixtures. Those listed here are public and traceable."""
+
+from jaxmix.numerics.matrices import hankel, vandermonde
+from jaxmix.numerics.simplex import simplex_least_squares
+
+__all__ = ["hankel", "simplex_least_squares", "vandermonde"]

@@ -19,4 +19,5 @@ def sort_order(*keys: Array) -> Array:
     for key in reversed(keys):
         before = (key[:, None] < key[None]) | (~(key[:, None] > key[None]) & before)
     rank = functools.reduce(jnp.add, before.astype(int))
-    return functools.reduce(jnp.add, [i * (rank[i] == index) for i in range(k)])
+    order: Array = functools.reduce(jnp.add, [i * (rank[i] == index) for i in range(k)])
+    return order

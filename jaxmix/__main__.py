@@ -1,0 +1,5 @@
+"""`python -m jaxmix`."""
+
+from jaxmix._cli import main
+
+main()

@@ -1,0 +1,88 @@
+"""The likelihood of k spikes and its derivatives, in lanes.
+
+Arrays are spikes by cells by lanes. A point is the k weights followed by the k biases.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix.coins.data import Histogram
+from jaxmix.numerics.elementary import log
+from jaxmix.numerics.lane_algebra import fold, identity, products, total, weighted_sums
+from jaxmix.numerics.newton import Quadratic
+
+# Stands for a bias or weight of 0, so that derivatives there come out as their limits.
+_TINY = 1e-100
+
+
+class Cells(NamedTuple):
+    heads: Array
+    tails: Array
+    shares: Array
+    """Each cell's share of the coins."""
+
+    @classmethod
+    def of(cls, data: Histogram) -> "Cells":
+        return cls(data.heads, data.tosses - data.heads, data.counts * (1 / data.m))
+
+
+def halves(point: Array) -> tuple[Array, Array]:
+    return point[: len(point) // 2], point[len(point) // 2 :]
+
+
+def log_kernel(biases: Array, cells: Cells) -> Array:
+    """log θ^heads (1-θ)^tails."""
+    log_heads, log_tails = (log(jnp.maximum(x, _TINY))[:, None] for x in (biases, 1 - biases))
+    return cells.heads[None] * log_heads + cells.tails[None] * log_tails
+
+
+def responsibilities(point: Array, cells: Cells) -> tuple[Array, Array]:
+    """Each spike's share of each cell, and log p, the cell's chance without its coefficient."""
+    weights, biases = halves(point)
+    log_weights = jnp.where(weights > 0, log(jnp.maximum(weights, _TINY)), -jnp.inf)
+    joint = log_weights[:, None] + log_kernel(biases, cells)
+    top = fold(jnp.maximum, joint)
+    joint = jnp.exp(joint - top[None])
+    chance = total(joint)
+    return joint * (1 / chance)[None], log(chance) + top
+
+
+def mean_log_chance(point: Array, cells: Cells) -> Array:
+    return weighted_sums(responsibilities(point, cells)[1][None], cells.shares)[0]
+
+
+def expand(point: Array, cells: Cells) -> Quadratic:
+    """Σ f log p - Σ w to second order. Its maximum has Σ w = 1 with no constraint."""
+    weights, biases = halves(point)
+    k, live = len(weights), weights > 0
+    share, log_chance = responsibilities(point, cells)
+    per_weight = jnp.where(live, 1 / weights, 0.0)
+    per_head, per_tail = (1 / jnp.maximum(x, _TINY)[:, None] for x in (biases, 1 - biases))
+    up, down = cells.heads[None] * per_head, cells.tails[None] * per_tail
+    # p'/p for each parameter, and p''/p for each bias, in a form that cannot cancel at θ = 0 or 1.
+    scores = jnp.concatenate([share * per_weight[:, None], share * (up - down)])
+    bends = share * (up * (up - per_head) - 2 * up * down + down * (down - per_tail))
+
+    weighted = scores * cells.shares[None]
+    information = products(weighted, scores)
+    slope = weighted_sums(scores, cells.shares)
+    cross = slope[k:] * per_weight
+    own = jnp.concatenate([0 * cross, weighted_sums(bends, cells.shares)])
+    partners = jnp.roll(identity(2 * k), k, axis=0)
+    curvature = (
+        information - identity(2 * k) * own[None] - partners * jnp.concatenate([cross, cross])[None]
+    )
+    return Quadratic(
+        value=weighted_sums(log_chance[None], cells.shares)[0],
+        gradient=slope - jnp.concatenate([live, 0 * live]),
+        curvature=curvature,
+        scale=jnp.stack([information[i, i] for i in range(2 * k)]),
+    )
+
+
+def normalize(point: Array) -> Array:
+    weights, biases = halves(point)
+    weights = jnp.where(weights > 1e-30, weights, 0.0)
+    return jnp.concatenate([weights / total(weights)[None], biases])

@@ -1,0 +1,142 @@
+"""The global maximum of the likelihood of k spikes, in lanes.
+
+Newton's method climbs from the start. Most climbs end at a fit that is plainly the best. For the
+rest, the search tries a spare spike in every gap, and frees one by merging each adjacent pair. It
+starts over after each gain, and ends when no move gains or no mixture at all could.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix.coins.cells import Cells, expand, halves, normalize
+from jaxmix.coins.moves import best_insertion, merge
+from jaxmix.numerics.lane_algebra import fold, lanes_for, total
+from jaxmix.numerics.lanes import select, until_done
+from jaxmix.numerics.newton import ascend
+
+_STEPS_A_ROUND = 8  # between rounds, lanes that have finished make way for others
+_WORTHWHILE = 0.005  # nats that a new spike must promise
+_GAIN = 1e-4  # nats that a move must bring
+
+
+class Problem(NamedTuple):
+    cells: Cells
+    m: Array
+    ceiling: Array
+    """The mean log chance that a correct model should about reach."""
+    tolerance: Array
+    max_steps: Array
+
+
+class Peak(NamedTuple):
+    """The best point so far."""
+
+    point: Array
+    value: Array
+    converged: Array
+    strength: Array
+    """The least w² / Var(w): about twice the nats that losing a spike would cost."""
+    gap: Array
+    """Nats by which a mixture with any number of spikes could be better; NaN if never needed."""
+
+
+class Search(NamedTuple):
+    best: Peak
+    point: Array
+    damping: Array
+    climbed: Array
+    """Steps of the present climb."""
+    merging: Array
+    base: Array
+    """The point that spikes are being added to."""
+    tried: Array
+    pair: Array
+    steps: Array
+    done: Array
+
+
+def _n_live(point: Array) -> Array:
+    return total((halves(point)[0] > 0).astype(int))
+
+
+def _next_move(search: Search, finished: Array, problem: Problem) -> Search:
+    """Give a new start to each lane whose climb has `finished`, or end its search."""
+    best = search.best
+    inserted, promise, tried = best_insertion(search.base, search.tried, problem.cells, problem.m)
+    best = best._replace(gap=jnp.where(jnp.isnan(best.gap), jnp.maximum(promise, 0.0), best.gap))
+    unbeatable = ~(best.gap > _WORTHWHILE)
+    insert = ~unbeatable & (promise > _WORTHWHILE) & (_n_live(search.base) < len(best.point) // 2)
+    # An unbeatable fit is still tried with fewer spikes, if one of its weights is undetermined.
+    merging = (
+        ~insert & (search.pair < _n_live(best.point) - 1) & ~(unbeatable & (best.strength > 0.01))
+    )
+    moved = search._replace(
+        best=best,
+        point=select(insert, inserted, merge(best.point, search.pair)),
+        damping=jnp.zeros_like(search.damping),
+        climbed=jnp.zeros_like(search.climbed),
+        merging=merging,
+        tried=tried,
+        pair=search.pair + merging,
+        done=~insert & ~merging,
+    )
+    return select(finished, moved, search)
+
+
+def _round(search: Search, problem: Problem) -> Search:
+    """Climb a few steps; then judge the climbs that have ended, and start the next."""
+    best, m = search.best, problem.m
+    # With very many coins, rounding in the likelihood itself is the limit.
+    tolerance = jnp.maximum(problem.tolerance / m, 1e-15 * jnp.abs(problem.ceiling))
+    objective = functools.partial(expand, cells=problem.cells)
+    budget = jnp.minimum(problem.max_steps - search.climbed + (search.climbed > 0), _STEPS_A_ROUND)
+    ascent = ascend(objective, normalize, search.point, search.damping, tolerance, budget)
+    steps = ascent.steps - (search.climbed > 0)  # a resumed climb first repeats its last point
+    finished = ascent.converged | (search.climbed + steps >= problem.max_steps)
+
+    weights, k = halves(ascent.point)[0], len(ascent.point) // 2
+    strength = m * fold(
+        jnp.minimum, jnp.where(weights > 0, weights**2 / ascent.variance[:k], jnp.inf)
+    )
+    gain, margin = ascent.value - best.value, jnp.maximum(_GAIN / m, 4 * tolerance)
+    simpler = (_n_live(ascent.point) < _n_live(best.point)) & (gain > -margin / (2 * k))
+    improved = finished & ((gain > margin) | simpler)
+    peak = Peak(
+        ascent.point, ascent.value, ascent.converged, strength, jnp.full_like(gain, jnp.nan)
+    )
+    # Another maximum would have to give up a spike, which costs more than all the misfit left.
+    misfit = 2 * m * jnp.maximum(problem.ceiling - ascent.value, 0.0)
+    plainly_best = (
+        improved & ascent.converged & (_n_live(ascent.point) == k) & (strength > misfit + 4)
+    )
+
+    rebased = improved | (finished & search.merging)
+    search = search._replace(
+        best=select(improved, peak, best),
+        point=ascent.point,
+        damping=ascent.damping,
+        climbed=search.climbed + steps,
+        base=select(rebased, ascent.point, search.base),
+        tried=jnp.where(rebased, 0, search.tried),
+        pair=jnp.where(improved, 0, search.pair),
+        steps=search.steps + steps,
+        done=plainly_best,
+    )
+    stuck = finished & ~plainly_best
+    return jax.lax.cond(
+        jnp.any(stuck), _next_move, lambda search, *_: search, search, stuck, problem
+    )  # type: ignore[no-any-return]
+
+
+def maximize_likelihood(start: Array, problem: Problem, wanted: Array) -> tuple[Peak, Array]:
+    """The best point of each `wanted` lane, and the Newton steps that it took."""
+    zero, none, no = jnp.zeros(1), jnp.zeros(1, int), jnp.zeros(1, bool)
+    best = Peak(start, zero - jnp.inf, no, zero, zero)
+    search = Search(best, start, zero, none, no, start, none, none, none, ~wanted)
+    width = lanes_for(len(problem.cells.shares))
+    search = until_done(_round, lambda search: ~search.done, search, problem, width=width)
+    return search.best, search.steps

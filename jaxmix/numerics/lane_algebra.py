@@ -1,0 +1,85 @@
+"""Sums, products and inverses of small arrays whose last axis is lanes."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix.numerics.lanes import n_lanes
+
+_UNROLL = 17
+
+
+def lanes_for(n_rows: int) -> int:
+    """Lanes in a tile. XLA vectorises a last axis from 64 on; long rows can be that axis themselves."""
+    return 64 if n_rows <= 256 else 1
+
+
+def fold(operation: Callable[[Array, Array], Array], x: Array) -> Array:
+    """Reduce a short first axis. Written out, it fuses with its neighbours and keeps the lanes."""
+    return functools.reduce(operation, jnp.unstack(x))
+
+
+def total(x: Array) -> Array:
+    return fold(jnp.add, x) if len(x) <= _UNROLL else jnp.sum(x, axis=0)
+
+
+def products(a: Array, b: Array) -> Array:
+    """Σ_r a[i, r] b[j, r] in each lane."""
+    lanes = n_lanes((a, b))
+    if lanes == 1:
+        return (a[..., 0] @ b[..., 0].T)[..., None]
+
+    def row(r: Array | int) -> Array:
+        return a[:, None, r] * b[None, :, r]
+
+    n_rows = a.shape[1]
+    if n_rows <= _UNROLL:
+        return functools.reduce(jnp.add, map(row, range(n_rows)))
+
+    def add_row(r: Array, so_far: Array) -> Array:
+        left, right = (
+            jax.lax.dynamic_index_in_dim(x, r, 1, allow_negative_indices=False) for x in (a, b)
+        )
+        return so_far + left * jnp.swapaxes(right, 0, 1)
+
+    return jax.lax.fori_loop(0, n_rows, add_row, jnp.zeros((len(a), len(b), lanes)), unroll=8)  # type: ignore[no-any-return]
+
+
+def weighted_sums(terms: Array, weights: Array) -> Array:
+    """Σ_r weights[r] terms[i, r] in each lane."""
+    return products(terms, weights[None])[:, 0]
+
+
+def diagonal(matrix: Array) -> Array:
+    return jnp.stack([matrix[i, i] for i in range(len(matrix))])
+
+
+def identity(n: int) -> Array:
+    return jnp.eye(n)[..., None]
+
+
+def positive_inverse(matrix: Array, floor: float = 1e-14) -> tuple[Array, Array]:
+    """Invert a symmetric matrix of unit scale by sweeps, making each pivot positive.
+
+    Returns the inverse, which is that of a positive definite neighbour if need be, and whether
+    the matrix was positive definite as it stood.
+    """
+    index = jnp.arange(len(matrix))[:, None]
+
+    def sweep(p: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        matrix, definite = state
+        row = jax.lax.dynamic_index_in_dim(matrix, p, 0, False, allow_negative_indices=False)
+        pivot = jax.lax.dynamic_index_in_dim(row, p, 0, allow_negative_indices=False)
+        here = index == p
+        row = jnp.where(here, -1.0, row)
+        scaled = row / jnp.maximum(jnp.abs(pivot), floor)
+        rest = jnp.where(here[None] | here[:, None], 0.0, matrix)
+        return rest - row[:, None] * scaled[None], definite & (pivot[0] > floor)
+
+    swept, definite = jax.lax.fori_loop(
+        0, len(matrix), sweep, (matrix, jnp.ones(matrix.shape[-1], bool))
+    )
+    return -swept, definite
