@@ -1,6 +1,6 @@
 """Learn mixtures when each individual is seen only a few times."""
 
-from jaxmix import coins, numerics
+from jaxmix import coins, dice, gaussians, numerics
 from jaxmix._core.results import Fit, Status
 from jaxmix._inference.bootstrap import Bootstrap, bootstrap
 from jaxmix._inference.simulate import Simulation, simulate
@@ -12,6 +12,8 @@ __all__ = [
     "Status",
     "bootstrap",
     "coins",
+    "dice",
+    "gaussians",
     "numerics",
     "simulate",
 ]

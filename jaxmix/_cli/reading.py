@@ -13,6 +13,7 @@ import polars as pl
 from jaxmix._cli.table import ROW, Table, plain_name
 
 MAX_FILE_BYTES = 2 * 2**30
+_BLOCK = 2**24
 _PREAMBLE = 100  # rows that may stand above the header
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
 
@@ -22,14 +23,10 @@ def read_table(path: Path, expected: Collection[str] = ()) -> Table:
     name = "standard input" if str(path) == "-" else str(path)
     # Libraries get the bytes and never the name, which they would take for a pattern or a URL.
     with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-        raw = (
-            b"".join(
-                itertools.islice(iter(lambda: file.read(2**24), b""), MAX_FILE_BYTES // 2**24 + 1)
-            )
-            if not path.is_file()
-            else _read_within_limit(path, file)
-        )
-    if len(raw) > MAX_FILE_BYTES:
+        too_large = path.is_file() and path.stat().st_size > MAX_FILE_BYTES
+        blocks = iter(lambda: file.read(_BLOCK), b"")  # a pipe has no size to ask for
+        raw = b"".join(itertools.islice(blocks, 0 if too_large else MAX_FILE_BYTES // _BLOCK + 1))
+    if too_large or len(raw) > MAX_FILE_BYTES:
         raise ValueError(f"{name} is past the limit of {MAX_FILE_BYTES // 2**30} GiB")
     names = set(map(plain_name, expected))
     if raw.startswith(b"PAR1"):
@@ -43,12 +40,6 @@ def read_table(path: Path, expected: Collection[str] = ()) -> Table:
     if not table.n_rows:
         raise ValueError(f"{name} has no rows of data")
     return table
-
-
-def _read_within_limit(path: Path, file: io.BufferedIOBase) -> bytes:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(f"{path} is past the limit of {MAX_FILE_BYTES // 2**30} GiB")
-    return file.read()
 
 
 def _decode(raw: bytes, name: str) -> str:

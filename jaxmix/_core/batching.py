@@ -4,6 +4,8 @@ import functools
 import math
 import os
 import queue
+import re
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -20,6 +22,10 @@ Specs = tuple[jax.ShapeDtypeStruct, ...]
 
 # XLA's own threads cost more than they save on a chunk, so each chunk gets one core instead.
 _ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
+# A batched LAPACK call waits for XLA's thread pool from inside it, so one on every core would hang.
+_BATCHED_LAPACK = re.compile(r'@lapack_.*num_batch_dims = "[1-9]')
+_LAPACK_LOCK = threading.Lock()
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -50,7 +56,16 @@ def _compile(program: Program, specs: Specs, chunk: int, device: Any) -> Callabl
     ]
     function = functools.partial(_members if chunk > 1 else _member, program)
     options: Any = _ONE_CORE if device.platform == "cpu" and any(program.batched) else None
-    return jax.jit(function, compiler_options=options).lower(*inputs).compile()
+    lowered = jax.jit(function, compiler_options=options).lower(*inputs)
+    compiled = lowered.compile()
+    if not (options and _BATCHED_LAPACK.search(lowered.as_text())):
+        return compiled
+
+    def alone(*arrays: Any) -> Any:
+        with _LAPACK_LOCK:
+            return jax.block_until_ready(compiled(*arrays))
+
+    return alone
 
 
 def _specs(call: Call) -> Specs:

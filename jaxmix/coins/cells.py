@@ -11,6 +11,7 @@ from jax import Array
 from jaxmix.coins.data import Histogram
 from jaxmix.numerics.elementary import log
 from jaxmix.numerics.lane_algebra import fold, identity, products, total, weighted_sums
+from jaxmix.numerics.lanes import settle
 from jaxmix.numerics.newton import Quadratic
 
 # Stands for a bias or weight of 0, so that derivatives there come out as their limits.
@@ -32,21 +33,24 @@ def halves(point: Array) -> tuple[Array, Array]:
     return point[: len(point) // 2], point[len(point) // 2 :]
 
 
-def log_kernel(biases: Array, cells: Cells) -> Array:
-    """log θ^heads (1-θ)^tails."""
-    log_heads, log_tails = (log(jnp.maximum(x, _TINY))[:, None] for x in (biases, 1 - biases))
-    return cells.heads[None] * log_heads + cells.tails[None] * log_tails
+def floored_log(x: Array) -> Array:
+    return log(jnp.maximum(x, _TINY))
+
+
+def log_kernel(biases: Array, cells: Cells, log_weights: Array | float = 0.0) -> Array:
+    """log w θ^heads (1-θ)^tails."""
+    logs = settle((log_weights + 0 * biases, floored_log(biases), floored_log(1 - biases)))
+    return logs[0][:, None] + cells.heads[None] * logs[1][:, None] + cells.tails[None] * logs[2][:, None]
 
 
 def responsibilities(point: Array, cells: Cells) -> tuple[Array, Array]:
     """Each spike's share of each cell, and log p, the cell's chance without its coefficient."""
     weights, biases = halves(point)
-    log_weights = jnp.where(weights > 0, log(jnp.maximum(weights, _TINY)), -jnp.inf)
-    joint = log_weights[:, None] + log_kernel(biases, cells)
+    joint = log_kernel(biases, cells, floored_log(weights) - 1e300 * (weights == 0))
     top = fold(jnp.maximum, joint)
     joint = jnp.exp(joint - top[None])
     chance = total(joint)
-    return joint * (1 / chance)[None], log(chance) + top
+    return joint * (1 / chance)[None], settle(log(chance) + top)
 
 
 def mean_log_chance(point: Array, cells: Cells) -> Array:
@@ -58,24 +62,25 @@ def expand(point: Array, cells: Cells) -> Quadratic:
     weights, biases = halves(point)
     k, live = len(weights), weights > 0
     share, log_chance = responsibilities(point, cells)
-    per_weight = jnp.where(live, 1 / weights, 0.0)
-    per_head, per_tail = (1 / jnp.maximum(x, _TINY)[:, None] for x in (biases, 1 - biases))
+    per_weight, per_head, per_tail = (1 / jnp.maximum(x, _TINY)[:, None] for x in (weights, biases, 1 - biases))
     up, down = cells.heads[None] * per_head, cells.tails[None] * per_tail
     # p'/p for each parameter, and p''/p for each bias, in a form that cannot cancel at θ = 0 or 1.
-    scores = jnp.concatenate([share * per_weight[:, None], share * (up - down)])
+    scores = jnp.concatenate([share * per_weight, share * (up - down)])
     bends = share * (up * (up - per_head) - 2 * up * down + down * (down - per_tail))
 
-    weighted = scores * cells.shares[None]
-    information = products(weighted, scores)
-    slope = weighted_sums(scores, cells.shares)
-    cross = slope[k:] * per_weight
-    own = jnp.concatenate([0 * cross, weighted_sums(bends, cells.shares)])
+    scores = settle(scores)
+    information = products(scores * cells.shares[None], scores)
+    information, slope, bend, value = settle(
+        (information, *(weighted_sums(x, cells.shares) for x in (scores, bends, log_chance[None])))
+    )
+    cross = slope[k:] * per_weight[:, 0]
+    own, cross = settle((jnp.concatenate([0 * bend, bend]), jnp.concatenate([cross, cross])))
     partners = jnp.roll(identity(2 * k), k, axis=0)
     curvature = (
-        information - identity(2 * k) * own[None] - partners * jnp.concatenate([cross, cross])[None]
+        information - identity(2 * k) * own[None] - partners * cross[None]
     )
     return Quadratic(
-        value=weighted_sums(log_chance[None], cells.shares)[0],
+        value=value[0],
         gradient=slope - jnp.concatenate([live, 0 * live]),
         curvature=curvature,
         scale=jnp.stack([information[i, i] for i in range(2 * k)]),

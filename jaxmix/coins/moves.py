@@ -5,8 +5,7 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmix.coins.cells import Cells, halves, log_kernel, responsibilities
-from jaxmix.numerics.elementary import log
+from jaxmix.coins.cells import Cells, floored_log, halves, log_kernel, responsibilities
 from jaxmix.numerics.lane_algebra import products, total, weighted_sums
 
 _LARGEST_LOG_RATIO = 300.0
@@ -30,9 +29,7 @@ def directional_derivative(biases: Array, log_chance: Array, cells: Cells) -> Ar
     No mixture at all beats the current one by more than m max D nats (Lindsay, 1983).
     """
     rates = _rates(cells)
-    peak = cells.heads * log(jnp.maximum(rates, 1e-100)) + cells.tails * log(
-        jnp.maximum(1 - rates, 1e-100)
-    )
+    peak = cells.heads * floored_log(rates) + cells.tails * floored_log(1 - rates)
     kernel = jnp.exp(log_kernel(biases, cells) - peak[None])
     ratios = cells.shares * jnp.exp(jnp.minimum(peak - log_chance, _LARGEST_LOG_RATIO))
     if kernel.shape[-1] == 1:

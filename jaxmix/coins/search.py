@@ -127,9 +127,10 @@ def _round(search: Search, problem: Problem) -> Search:
         done=plainly_best,
     )
     stuck = finished & ~plainly_best
-    return jax.lax.cond(
+    search = jax.lax.cond(
         jnp.any(stuck), _next_move, lambda search, *_: search, search, stuck, problem
-    )  # type: ignore[no-any-return]
+    )
+    return search
 
 
 def maximize_likelihood(start: Array, problem: Problem, wanted: Array) -> tuple[Peak, Array]:

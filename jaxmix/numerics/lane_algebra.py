@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmix.numerics.lanes import n_lanes
+from jaxmix.numerics.lanes import n_lanes, settle
 
 _UNROLL = 17
 
 
 def lanes_for(n_rows: int) -> int:
-    """Lanes in a tile. XLA vectorises a last axis from 64 on; long rows can be that axis themselves."""
+    """Lanes in a tile. XLA vectorises a last axis from 64 on, and many rows can be it."""
     return 64 if n_rows <= 256 else 1
 
 
@@ -30,7 +30,7 @@ def products(a: Array, b: Array) -> Array:
     """Σ_r a[i, r] b[j, r] in each lane."""
     lanes = n_lanes((a, b))
     if lanes == 1:
-        return (a[..., 0] @ b[..., 0].T)[..., None]
+        return jnp.matmul(a[..., 0], b[..., 0].T)[..., None]
 
     def row(r: Array | int) -> Array:
         return a[:, None, r] * b[None, :, r]
@@ -73,10 +73,10 @@ def positive_inverse(matrix: Array, floor: float = 1e-14) -> tuple[Array, Array]
         matrix, definite = state
         row = jax.lax.dynamic_index_in_dim(matrix, p, 0, False, allow_negative_indices=False)
         pivot = jax.lax.dynamic_index_in_dim(row, p, 0, allow_negative_indices=False)
-        here = index == p
-        row = jnp.where(here, -1.0, row)
+        keep = 1.0 * (index != p)
+        row = row * keep + (keep - 1)
         scaled = row / jnp.maximum(jnp.abs(pivot), floor)
-        rest = jnp.where(here[None] | here[:, None], 0.0, matrix)
+        rest = matrix * (keep[None] * keep[:, None])
         return rest - row[:, None] * scaled[None], definite & (pivot[0] > floor)
 
     swept, definite = jax.lax.fori_loop(

@@ -69,6 +69,22 @@ def select(mask: Array, chosen: T, other: T) -> T:
     return jax.tree.map(pick, chosen, other)  # type: ignore[no-any-return]
 
 
+def settle(tree: T) -> T:
+    """Have XLA store these arrays, instead of computing them again inside each of their uses.
+
+    On a CPU it fuses across `optimization_barrier`, and a fused choice or concatenation stops the
+    loop around it from being vectorised. It cannot fuse across a loop, even one that never runs.
+    """
+    if jax.default_backend() != "cpu":
+        return tree
+    never = jax.lax.optimization_barrier(jnp.array(False))
+    return jax.lax.while_loop(
+        lambda state: state[0],
+        lambda state: (~state[0], jax.tree.map(jnp.zeros_like, state[1])),
+        (never, tree),
+    )[1]
+
+
 def _on_platform(run: Callable[[int], T], width: int, available: int) -> T:
     """Run with tiles of `width` lanes on a CPU, and with far wider ones on an accelerator."""
     if jax.default_backend() != "cpu":

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.numerics.lane_algebra import diagonal, fold, identity, positive_inverse, total
-from jaxmix.numerics.lanes import select
+from jaxmix.numerics.lanes import select, settle
 
 _UNDAMPED = 1e-12
 
@@ -81,7 +81,7 @@ def ascend(
 
     def step(state: _State) -> _State:
         old, first = state.ascent, state.ascent.steps == 0
-        reached = expand(state.trial)
+        reached = settle(expand(state.trial))
         resting = old.converged | (old.steps >= max_steps)
         better = first | (~resting & (reached.value > old.value))
         point, model = select(better, (state.trial, reached), (old.point, state.model))
