@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxmix.gaussians.data import Points
 from jaxmix.numerics.definite import product
-from jaxmix.numerics.quadrics import gram
+from jaxmix.numerics.quadrics import gram, total
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ class Cloud(NamedTuple):
     points: Array
     """z, as (blocks, d, rows); or with `change`, the data as (runs, blocks, rows of a run, d)."""
     counts: Array
-    change: tuple[Array, Array] | None = None
+    change: tuple[Array, Array | None] | None = None
     """The centre and the matrix that turn a block of the data into z whenever it is read."""
     used: Array | None = None
     """Sums run over this many blocks; by default, over all."""
@@ -40,7 +40,7 @@ class Cloud(NamedTuple):
         extra = -data.n_rows % (BLOCK if blocks > 1 else _RUN)
         x = jnp.pad(data.x, ((0, extra), (0, 0))).reshape(-1, blocks, _RUN, data.dimension)
         counts = jnp.pad(data.counts, (0, extra)).reshape(-1, blocks, _RUN)
-        change = data.x[jnp.argmax(data.counts)], jnp.eye(data.dimension)
+        change = data.x[jnp.argmax(data.counts)], None
         return cls(x, counts.swapaxes(0, 1).reshape(blocks, -1), change)
 
     @property
@@ -55,8 +55,11 @@ class Cloud(NamedTuple):
         if self.change is None:
             return self.points[i], self.counts[i]
         centre, matrix = self.change
-        x = self.points[:, i].reshape(-1, self.dimension)
-        return product(matrix, (x - centre[None]).T), self.counts[i]
+        z = (self.points[:, i].reshape(-1, self.dimension) - centre[None]).T
+        return z if matrix is None else product(matrix, z), self.counts[i]
+
+    def without(self, rows: Array) -> Self:
+        return self._replace(counts=jnp.where(rows, 0.0, self.counts))
 
     def stored(self) -> Self:
         """The same cloud with z computed once and for all, where memory allows."""
@@ -84,7 +87,7 @@ class Cloud(NamedTuple):
 
     def mean(self, function: Callable[[Array, Array], T]) -> T:
         """Like `sum`, for each unit."""
-        sums, m = self.sum(lambda z, counts: (function(z, counts), counts.sum()))
+        sums, m = self.sum(lambda z, counts: (function(z, counts), total(counts)))
         return jax.tree.map(lambda x: x / m, sums)  # type: ignore[no-any-return]
 
     def totals(self) -> Array:

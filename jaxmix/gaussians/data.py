@@ -42,8 +42,7 @@ class Points(Data):
 
     def faults(self) -> Iterator[Fault]:
         # A row's sum is finite only if all of it is, and needs no second array as large as x.
-        with np.errstate(invalid="ignore", over="ignore"):
-            sums = self.x @ np.full(self.dimension, 1 / self.dimension)
+        sums = namespace(self.x).einsum("...j->...", self.x)
         yield Fault("x", "must be finite", ~namespace(sums).isfinite(sums), sums)
         yield from super().faults()
 
@@ -70,8 +69,8 @@ def _resample_rows(key: Array, counts: Array) -> Array:
     """With one unit a row, picking rows is many times cheaper than a binomial for each."""
     place, m = jnp.arange(len(counts)), jnp.sum(counts)
     picks = (uniform(jax.random.bits(key, dtype=jnp.uint64), place) * m).astype(jnp.int32)
-    by_rank = jnp.zeros_like(counts).at[picks].add(place < m, mode="promise_in_bounds")
-    return counts * by_rank[jnp.cumsum(counts).astype(jnp.int32) - 1]
+    rows = jnp.nonzero(counts, size=len(counts))[0].astype(jnp.int32)[picks]
+    return jnp.zeros_like(counts).at[rows].add(place < m, mode="promise_in_bounds")
 
 
 def _aligned_padding(values: Any, axis: int, rows: int) -> Any:

@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.numerics.definite import invert, product
 from jaxmix.numerics.elementary import log
-from jaxmix.numerics.quadrics import bordered, gram, outer, quadratic
+from jaxmix.numerics.quadrics import bordered, gram, outer, pack, quadratic, total, unpack
 from jaxmix.numerics.quasi_newton import Slope, Stopping, ascend
 
 
@@ -67,14 +66,22 @@ def _logistic(t: Array) -> tuple[Array, Array]:
     return jnp.where(t > 0, 1.0, small) / (1 + small), jnp.maximum(t, 0.0) + log(1 + small)
 
 
-def expect(cloud: Cloud, odds: Array) -> tuple[Array, Array]:
+def expect(cloud: Cloud, odds: Array, tied: Array) -> tuple[Array, Array]:
     """The E-step: the first component's share of the totals, and Σ count × log(1 + odds)."""
 
-    def sums(z: Array, counts: Array) -> tuple[Array, Array]:
+    def curved(z: Array, counts: Array) -> tuple[Array, Array]:
         chance, softplus = _logistic(quadratic(odds, z))
-        return gram(z, counts * chance), jnp.sum(counts * softplus)
+        return gram(z, counts * chance), total(counts * softplus)
 
-    return cloud.sum(sums)
+    def flat(z: Array, counts: Array) -> tuple[Array, Array]:
+        """With one covariance the odds are linear, and no share of the second moments matters."""
+        chance, softplus = _logistic(odds[0, 0] + 2 * odds[0, 1:] @ z)
+        share = bordered(counts @ chance, z @ (counts * chance), jnp.zeros_like(odds[1:, 1:]))
+        return share, total(counts * softplus)
+
+    if cloud.n_blocks == 1 or cloud.dimension == 1:  # too little to gain for a second branch
+        return cloud.sum(curved)
+    return jax.lax.cond(tied, lambda: cloud.sum(flat), lambda: cloud.sum(curved))  # type: ignore[no-any-return]
 
 
 def maximize(first: Array, totals: Array, prior: Prior) -> Mixture:
@@ -119,20 +126,9 @@ def log_likelihood(cloud: Cloud, mixture: Mixture) -> Array:
     def sums(z: Array, counts: Array) -> Array:
         a, b = quadratic(first, z), quadratic(second, z)
         rows = jnp.maximum(a, b) + _logistic(-jnp.abs(a - b))[1]
-        return jnp.sum(jnp.where(counts > 0, counts * rows, 0.0))
+        return total(jnp.where(counts > 0, counts * rows, 0.0))
 
     return cloud.sum(sums)
-
-
-def _pack(symmetric: Array) -> Array:
-    return symmetric[np.triu_indices(len(symmetric))]
-
-
-def _unpack(upper: Array) -> Array:
-    size = math.isqrt(2 * len(upper))
-    index = np.zeros((size, size), int)
-    index[np.triu_indices(size)] = np.arange(len(upper))
-    return upper[np.maximum(index, index.T)]
 
 
 def _slope(point: Array, cloud: Cloud, totals: Array, prior: Prior) -> Slope:
@@ -140,17 +136,17 @@ def _slope(point: Array, cloud: Cloud, totals: Array, prior: Prior) -> Slope:
     m = totals[0, 0]
 
     def forms(point: Array) -> tuple[Array, Mixture]:
-        mixture = maximize(_unpack(point), totals / m, prior)
+        mixture = maximize(unpack(point), totals / m, prior)
         return log_joint_forms(mixture), mixture
 
     (first, second), derivative, mixture = jax.linearize(forms, point, has_aux=True)
-    share, softplus = expect(cloud, first - second)
-    step = _pack(share) / m - point
+    share, softplus = expect(cloud, first - second, prior.tied)
+    step = pack(share) / m - point
     value = (jnp.sum(second * totals) + softplus) / m - penalty(mixture, prior)
     # The log odds are the gradient of a convex function of the point, so their Jacobian is
     # symmetric, and the objective's gradient is their change along the EM step.
     change = derivative(step)
-    return Slope(value, _pack((change[0] - change[1]) * (2 - jnp.eye(len(first)))), step)
+    return Slope(value, pack((change[0] - change[1]) * (2 - jnp.eye(len(first)))), step)
 
 
 def no_correction(d: int) -> Array:
@@ -163,9 +159,11 @@ def climb(
 ) -> Peak:
     """Climb from the soft split that has these log odds. `stop` speaks of one unit."""
     m = totals[0, 0]
-    share = jax.lax.cond(stop.max_steps > 0, lambda: expect(cloud, odds)[0], lambda: totals / 2)
+    share = jax.lax.cond(
+        stop.max_steps > 0, lambda: expect(cloud, odds, prior.tied)[0], lambda: totals / 2
+    )
     # Follow the lighter component: the other is found by subtraction, and can spare the digits.
-    start = _pack(jnp.where(share[0, 0] > m / 2, totals - share, share)) / m
+    start = pack(jnp.where(share[0, 0] > m / 2, totals - share, share)) / m
     top = ascend(_slope, start, correction, stop, cloud, totals, prior, compact=cloud.n_blocks == 1)
-    mixture = maximize(_unpack(top.point), totals / m, prior)
+    mixture = maximize(unpack(top.point), totals / m, prior)
     return Peak(mixture, top.slope.value, top.correction, top.steps, top.converged)

@@ -1,31 +1,31 @@
 """Fitting one or two Gaussians: the methods, and what they share."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_choice, check_level, check_size
 from jaxmix._core.results import Fit, Status, fail, fit_status
-from jaxmix.gaussians import outliers
 from jaxmix.gaussians.cloud import BLOCK, Cloud
 from jaxmix.gaussians.data import MAX_K, Points
-from jaxmix.gaussians.em import Prior, climb, log_likelihood, log_odds
-from jaxmix.gaussians.isotropic import Position, isotropic_position, one_gaussian
+from jaxmix.gaussians.em import log_likelihood
+from jaxmix.gaussians.isotropic import isotropic_position, one_gaussian
+from jaxmix.gaussians.maximum import Settings, fit_maximum
 from jaxmix.gaussians.mixture import Mixture, check_dimension, count_parameters
 from jaxmix.gaussians.moments import fit_moments
+from jaxmix.gaussians.outliers import peel
 from jaxmix.gaussians.projections import fit_projections
-from jaxmix.gaussians.search import choose, on_all_data, search
-from jaxmix.gaussians.shrinkage import BALANCE, shrink
 from jaxmix.numerics.definite import in_turn
 from jaxmix.numerics.precision import is_concrete
-from jaxmix.numerics.quasi_newton import Stopping
 
 METHODS = ("regularized", "mle", "moments", "projections")
 COVARIANCES = ("full", "tied")
+
+ClosedForm = Callable[..., Mixture]
 
 
 class DependentColumnError(ValueError):
@@ -76,21 +76,32 @@ def fit(
     k = check_size("k", k, most=MAX_K)
     check_choice("method", method, METHODS)
     check_choice("covariance", covariance, COVARIANCES)
-    for name, value in [("tolerance", tolerance), ("floor", floor)]:
-        if is_concrete(value):
-            check_level(name, value)
-    if is_concrete(max_steps):
-        check_size("max_steps", max_steps)
+    check_level("floor", floor)
+    if not tolerance > 0:
+        raise ValueError(f"tolerance must be positive, not {tolerance!r}")
     if init is not None and not (isinstance(init, Mixture) and init.k == k):
         raise ValueError(f"init must be a gaussians.Mixture with {k} components")
     if init is not None and method not in METHODS[:2]:
         raise ValueError(f"method={method!r} does not iterate, so it takes no init")
 
-    seed = check_size("seed", seed, least=0) if method == "projections" else 0
-    result = _fit(data, k, method, covariance == "tied", seed, init, tolerance, max_steps, floor)
+    tied = covariance == "tied"
+    closed_forms: dict[str, ClosedForm] = {
+        "moments": functools.partial(fit_moments, tied=tied),
+        "projections": functools.partial(
+            fit_projections, seed=check_size("seed", seed, least=0), tied=tied
+        ),
+    }
+    steps = check_size("max_steps", max_steps)
+    values = method == "regularized", tied, float(tolerance), steps, float(floor)
+    settings = Settings._make(map(np.asarray, values))
+    result = _fit(data, k, _fit_single if k == 1 else closed_forms.get(method), init, settings)
     if is_concrete(result) and not np.ndim(result.status):
         _explain(data, k, result)
     return result
+
+
+def _fit_single(cloud: Cloud, floor: Any) -> Mixture:
+    return one_gaussian(cloud.dimension)
 
 
 def _explain(data: Points, k: int, result: Fit[Mixture]) -> None:
@@ -107,99 +118,42 @@ def _explain(data: Points, k: int, result: Fit[Mixture]) -> None:
     raise DependentColumnError(column, constant=values.min() == values.max())
 
 
-@entry(arrays=["tolerance", "max_steps", "floor"])
+@entry()
 def _fit(
-    data: Points,
-    k: int,
-    method: str,
-    tied: bool,
-    seed: int,
-    init: Mixture | None,
-    tolerance: Any,
-    max_steps: Any,
-    floor: Any,
+    data: Points, k: int, closed_form: ClosedForm | None, init: Mixture | None, settings: Settings
 ) -> Fit[Mixture]:
     if init is not None:
         check_dimension(init, "data", data)
-    one = functools.partial(_fit_one, k=k, method=method, tied=tied, seed=seed)
-    if data.n_rows > BLOCK:
-        one = in_turn(one)  # each data set fills a core, and none waits for the slowest
-    return one(data, init, tolerance, max_steps, floor)
+    one = functools.partial(_fit_one, k, closed_form)
+    # A large data set fills a core by itself, and then none has to wait for the slowest.
+    return (in_turn(one) if data.n_rows > BLOCK else one)(data, init, settings)
 
 
 def _fit_one(
-    data: Points,
-    init: Mixture | None,
-    tolerance: Array,
-    max_steps: Array,
-    floor: Array,
-    *,
-    k: int,
-    method: str,
-    tied: bool,
-    seed: int,
+    k: int, closed_form: ClosedForm | None, data: Points, init: Mixture | None, settings: Settings
 ) -> Fit[Mixture]:
     raw = Cloud.of(data)
-    regularized = method == "regularized" and k == 2
-    position, peeled = outliers.peel(raw) if regularized else (isotropic_position(raw), None)
-    cloud = position.apply(raw).stored()
-    answerable = (position.dependent < 0) & (data.max_k >= k)
-
-    converged: Array | bool = True
-    diagnostics: dict[str, Array] = {}
-    if k == 1:
-        mixture = one_gaussian(data.dimension)
-    elif method == "moments":
-        mixture = fit_moments(cloud, tied=tied, floor=floor)
-    elif method == "projections":
-        mixture = fit_projections(cloud, seed=seed, tied=tied, floor=floor)
+    if closed_form:
+        position = isotropic_position(raw)
     else:
-        mixture, converged, diagnostics = _fit_likelihood(
-            cloud._replace(counts=cloud.counts * answerable),
-            position,
-            peeled,
-            None if init is None else position.to_isotropic(init),
-            tolerance,
-            max_steps,
-            floor,
-            tied=tied,
+        position, peeled = peel(raw, wanted=settings.regularized)
+    cloud = position.apply(raw).stored()
+    unanswerable = (position.dependent >= 0) | (data.max_k < k)
+
+    if closed_form:
+        mixture, diagnostics = closed_form(cloud, floor=settings.floor), {}
+        converged = jnp.array(True)
+    else:
+        start = None if init is None else position.to_isotropic(init)
+        peak, diagnostics = fit_maximum(
+            cloud.without(unanswerable), position, peeled, start, settings
         )
+        mixture, converged = peak.mixture, peak.converged
 
     total = log_likelihood(cloud, mixture) - data.m * position.log_volume
     mixture = position.to_units(mixture)
     mixture = mixture.ordered(*mixture.means.T, *mixture.covariances.diagonal(0, 1, 2).T)
-    diagnostics["n_parameters"] = jnp.array(count_parameters(k, data.dimension, tied=tied))
+    diagnostics["n_parameters"] = count_parameters(k, data.dimension, tied=settings.tied)
     diagnostics["dependent_column"] = position.dependent
     result = Fit(mixture, total, fit_status(mixture.weights, converged), diagnostics)
-    return fail(result, ~answerable, Status.NOT_IDENTIFIED)
-
-
-def _fit_likelihood(
-    cloud: Cloud,
-    position: Position,
-    peeled: Array | None,
-    init: Mixture | None,
-    tolerance: Array,
-    max_steps: Array,
-    floor: Array,
-    *,
-    tied: bool,
-) -> tuple[Mixture, Array, dict[str, Array]]:
-    m, d = cloud.counts.sum(), cloud.dimension
-    balance = jnp.zeros(()) if peeled is None else BALANCE / m
-    prior = Prior(floor, jnp.array(tied), balance, jnp.zeros(()), jnp.eye(d))
-    kept = cloud if peeled is None else cloud._replace(counts=cloud.counts * ~peeled)
-    peaks = search(kept, position, prior, init, tied=tied)
-    start = choose(jnp.isfinite(peaks.full.value), peaks.full, peaks.tied)
-    diagnostics = {}
-    if peeled is not None:
-        if not tied:
-            start, prior, diagnostics["shrinkage"] = shrink(
-                on_all_data(kept, peaks, prior), prior, m
-            )
-        aside = outliers.unexplained(cloud, start.mixture, peeled)
-        kept = cloud._replace(counts=cloud.counts * ~aside)
-        diagnostics["outliers"] = jnp.sum(cloud.counts * aside)
-    stop = Stopping(tolerance / m, max_steps, jnp.array(-jnp.inf, float))
-    peak = climb(kept, kept.totals(), log_odds(start.mixture), prior, stop, start.correction)
-    return peak.mixture, peak.converged, {"steps": peak.steps, **diagnostics}
+    return fail(result, unanswerable, Status.NOT_IDENTIFIED)

@@ -63,7 +63,7 @@ class Mixture(BaseMixture[Points]):
     @property
     def n_parameters(self) -> int:
         """With a covariance for each component. A tied fit counts its own, in `diagnostics`."""
-        return count_parameters(self.k, self.dimension, tied=False)
+        return int(count_parameters(self.k, self.dimension, tied=False))
 
     @classmethod
     def plan(cls, m: Any, aperture: Any) -> Draws:
@@ -111,6 +111,11 @@ class Mixture(BaseMixture[Points]):
         matchings = np.array(list(itertools.permutations(range(k))))
         return errors[np.arange(k)[None], matchings].max(1).min()
 
+    def pooled(self) -> Self:
+        """Give each component the weighted mean of the covariances. Traced, for one member."""
+        mean = jnp.sum(self.weights[:, None, None] * self.covariances, axis=0)
+        return self.replace(covariances=jnp.broadcast_to(mean, self.covariances.shape))
+
     def with_spares(self, k: int) -> Self:
         """Add components of weight 0, up to k in all. Traced, for one member."""
         index = jnp.arange(k)
@@ -118,8 +123,8 @@ class Mixture(BaseMixture[Points]):
         return copied.replace(weights=jnp.pad(self.weights, (0, k - self.k)))
 
 
-def count_parameters(k: int, d: int, *, tied: bool) -> int:
-    return k - 1 + k * d + (1 if tied else k) * d * (d + 1) // 2
+def count_parameters(k: int, d: int, *, tied: Any) -> Any:
+    return k - 1 + k * d + (k - tied * (k - 1)) * d * (d + 1) // 2
 
 
 def check_dimension(mixture: Mixture, name: str, other: Mixture | Points) -> None:

@@ -9,7 +9,6 @@ For y = r·z and any polynomial h, Stein's identity gives, with c_j = Σ_j r and
 Once the line is solved these are linear in the rest, so no components have to be paired.
 """
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -19,6 +18,7 @@ from jaxmix.gaussians.isotropic import one_gaussian
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.pearson import Line, hermite, hermite_sums, pearson
 from jaxmix.numerics.definite import make_definite, solve
+from jaxmix.numerics.lanes import select
 from jaxmix.numerics.quadrics import gram, outer
 
 
@@ -80,12 +80,9 @@ def repaired(
     weights: Array, means: Array, covariances: Array, *, tied: bool, floor: Array
 ) -> Mixture:
     """A valid mixture from moment estimates; one Gaussian where they found no second."""
-    if tied:
-        covariances = jnp.broadcast_to(jnp.tensordot(weights, covariances, 1), covariances.shape)
     two = jnp.all(weights > 0) & jnp.isfinite(covariances).all()
-    mixture: Mixture = jax.tree.map(
-        lambda found, single: jnp.where(two, found, single),
-        Mixture.unchecked(weights=weights, means=means, covariances=covariances),
-        one_gaussian(means.shape[1]).with_spares(2),
+    found = Mixture.unchecked(weights=weights, means=means, covariances=covariances)
+    mixture = select(
+        two, found.pooled() if tied else found, one_gaussian(means.shape[1]).with_spares(2)
     )
     return mixture.replace(covariances=make_definite(mixture.covariances, floor))

@@ -10,6 +10,7 @@ from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.em import log_joint_forms
 from jaxmix.gaussians.isotropic import Position, isotropic_position
 from jaxmix.gaussians.mixture import Mixture
+from jaxmix.numerics.lanes import select
 from jaxmix.numerics.quadrics import quadratic
 
 _MOST_UNITS = 5
@@ -27,7 +28,7 @@ def _few(counts: Array, aside: Array) -> Array:
     return jnp.sum(counts * aside) <= jnp.minimum(_MOST_UNITS, _MOST_SHARE * counts.sum())
 
 
-def peel(raw: Cloud) -> tuple[Position, Array]:
+def peel(raw: Cloud, *, wanted: Array) -> tuple[Position, Array]:
     """Set aside the points far from all the rest, farthest first, since they hide one another.
 
     Returns the position of the rest, and which rows were set aside.
@@ -36,16 +37,14 @@ def peel(raw: Cloud) -> tuple[Position, Array]:
 
     def once(state: State) -> State:
         old_position, old_aside, aside, _ = state
-        position = isotropic_position(raw._replace(counts=raw.counts * ~aside))
+        position = isotropic_position(raw.without(aside))
         squares = position.apply(raw).map(lambda z, _: sum(row * row for row in z))
         squares = jnp.where((raw.counts > 0) & ~aside, squares, 0.0)
-        wild = squares > jnp.maximum(_far(raw.dimension), squares.max() / 4)
+        wild = wanted & (squares > jnp.maximum(_far(raw.dimension), squares.max() / 4))
 
         # If the points set aside were all that made some column vary, they stay.
         undo = (position.dependent >= 0) & aside.any()
-        position, aside = jax.tree.map(
-            lambda old, new: jnp.where(undo, old, new), (old_position, old_aside), (position, aside)
-        )
+        position, aside = select(undo, (old_position, old_aside), (position, aside))
         return position, aside, aside | wild, wild.any() & _few(raw.counts, aside | wild) & ~undo
 
     none = jnp.zeros(raw.counts.shape, bool)

@@ -13,6 +13,7 @@ from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.moments import repaired
 from jaxmix.gaussians.pearson import Line, hermite_sums, pearson
+from jaxmix.numerics.lanes import select
 
 MAX_DIMENSION = 30
 
@@ -38,7 +39,7 @@ def pair(line: Line, reference: Line) -> Line:
         )
 
     swapped = Line(*(field[::-1] for field in line))
-    return Line(*map(functools.partial(jnp.where, apart(swapped) < apart(line)), swapped, line))
+    return select(apart(swapped) < apart(line), swapped, line)
 
 
 def solve_linear_system(directions: Any, lines: Line) -> tuple[Array, Array]:

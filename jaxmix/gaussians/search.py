@@ -1,5 +1,7 @@
 """The search for the best local maximum: every start climbs on a sketch of the data."""
 
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,16 +12,17 @@ from jax import Array
 from jaxmix.gaussians.cloud import BLOCK, Cloud
 from jaxmix.gaussians.em import Peak, Prior, climb, log_odds, no_correction
 from jaxmix.gaussians.isotropic import Position, one_gaussian
-from jaxmix.gaussians.mixture import Mixture, count_parameters
-from jaxmix.gaussians.starts import Starts, find_starts
+from jaxmix.gaussians.mixture import Mixture
+from jaxmix.gaussians.starts import Starts, find_starts, given_starts
 from jaxmix.numerics.definite import invert
+from jaxmix.numerics.lanes import select
+from jaxmix.numerics.quadrics import total
 from jaxmix.numerics.quasi_newton import Stopping
 
 _TOLERANCE = 0.01  # nats
 _MAX_STEPS = 150
 _ROWS_PER_DIMENSION = 200
 _MOST_BLOCKS = 128
-_DECISIVE = 3.0  # nats gained over one Gaussian, for each parameter added
 
 
 class Peaks(NamedTuple):
@@ -27,10 +30,6 @@ class Peaks(NamedTuple):
 
     tied: Peak
     full: Peak
-
-
-def choose(condition: Array, chosen: Any, other: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)
 
 
 def is_spike(mixture: Mixture, m: Array, floor: Array) -> Array:
@@ -46,16 +45,18 @@ def _no_peak(d: int) -> Peak:
     return Peak(halves, lowest, no_correction(d), jnp.zeros((), int), jnp.array(False))
 
 
-def race(cloud: Cloud, starts: Starts, prior: Prior, *, tied: bool) -> Peaks:
+def race(cloud: Cloud, starts: Starts, prior: Prior) -> Peaks:
     """Climb from each start in turn, and last from the best tied fit with its covariances freed.
 
     A climb that falls far behind gives up. A spike wins only if nothing else is found.
     """
     totals = cloud.totals()
     m, d = totals[0, 0], cloud.dimension
+    # Peaks of a sample move with the rest of the data, so there is no use in finding them exactly.
+    tolerance, patience = (_TOLERANCE, 300.0) if cloud.used is None else (_TOLERANCE * d, 20.0)
     # The first full start is the moment estimate, the likeliest to set a pace for the others.
-    odds = [*starts.tied] if tied else [starts.full[0], *starts.tied, *starts.full[1:]]
-    is_tied = np.isin(np.arange(len(odds) + 1), np.arange(len(starts.tied)) + (not tied))
+    odds = [starts.full[0], *starts.tied, *starts.full[1:]]
+    is_tied = np.isin(np.arange(len(odds) + 1), 1 + np.arange(len(starts.tied)))
     is_last = np.arange(len(odds) + 1) == len(odds)
     entries = jnp.stack([*odds, odds[0]]), is_tied, is_last
 
@@ -68,21 +69,25 @@ def race(cloud: Cloud, starts: Starts, prior: Prior, *, tied: bool) -> Peaks:
             totals,
             jnp.where(is_last, log_odds(best.tied.mixture), odds),
             prior._replace(tied=is_tied),
-            Stopping(_TOLERANCE / m, jnp.array(_MAX_STEPS), rival),
+            Stopping(tolerance / m, _MAX_STEPS * (is_tied | ~prior.tied), rival, patience),
             no_correction(d),
         )
         spike = is_spike(peak.mixture, m, prior.floor)
         better = jnp.where(spike == spiked, peak.value > best.full.value, spiked)
         better &= ~is_tied & jnp.isfinite(peak.value)
         best = Peaks(
-            choose(is_tied & (peak.value > best.tied.value), peak, best.tied),
-            choose(better, peak, best.full),
+            select(is_tied & (peak.value > best.tied.value), peak, best.tied),
+            select(better, peak, best.full),
         )
         return (best, jnp.where(better, spike, spiked)), None
 
     nothing = Peaks(_no_peak(d), _no_peak(d)), jnp.array(True)
-    entries = jax.tree.map(lambda x: x[:-1], entries) if tied else entries
     return jax.lax.scan(run, nothing, entries)[0][0]
+
+
+def _chance(parameters: int) -> float:
+    """More nats than a search over this many idle parameters gains."""
+    return 15.0 + 2 * parameters
 
 
 def _lead(d: int) -> float:
@@ -109,60 +114,63 @@ def _binned(cloud: Cloud) -> Cloud:
 
 
 def _first_blocks(cloud: Cloud) -> int:
-    return min(cloud.n_blocks, 1 + _ROWS_PER_DIMENSION * cloud.dimension // BLOCK + 1)
-
-
-def search(
-    cloud: Cloud, position: Position, prior: Prior, init: Mixture | None, *, tied: bool
-) -> Peaks:
-    """Race on bins of a line, or else on a sample that grows until two components stand out."""
-    d = cloud.dimension
-
-    def race_on(sketch: Cloud) -> Peaks:
-        if init is None:
-            return race(sketch, find_starts(sketch, position), prior, tied=tied)
-        return race(sketch, Starts(*[log_odds(init)[None]] * 2), prior, tied=tied)
-
-    if d == 1:
-        return race_on(_binned(cloud))
-    if _first_blocks(cloud) == cloud.n_blocks:
-        return race_on(cloud)
-
-    most = min(cloud.n_blocks, _MOST_BLOCKS)
-    added = count_parameters(2, d, tied=False) - count_parameters(1, d, tied=False)
-
-    def grow(state: tuple[Array, Array, Peaks]) -> tuple[Array, Array, Peaks]:
-        sample = cloud._replace(used=state[0])
-        peaks = race_on(sample)
-        gain = jnp.maximum(peaks.tied.value, peaks.full.value) - _one_gaussian_value(sample)
-        m, squares = sample.sum(lambda _, counts: (counts.sum(), counts @ counts))
-        decisive = gain * m**2 / squares > _DECISIVE * added  # heavy rows count for less
-        return jnp.minimum(4 * state[0], most), ~decisive & (state[0] < most), peaks
-
-    start = jnp.array(_first_blocks(cloud)), cloud.counts.sum() > 0, Peaks(_no_peak(d), _no_peak(d))
-    return jax.lax.while_loop(lambda state: state[1], grow, start)[2]
+    return min(cloud.n_blocks, 2 + _ROWS_PER_DIMENSION * cloud.dimension // BLOCK)
 
 
 def _one_gaussian_value(cloud: Cloud) -> Array:
     totals = cloud.totals()
-    return -(invert(totals / totals[0, 0])[1] + cloud.dimension * np.log(2 * np.pi * np.e)) / 2  # type: ignore[no-any-return]
+    log_det = invert(totals / totals[0, 0])[1]
+    return -(log_det + cloud.dimension * math.log(2 * math.pi * math.e)) / 2
 
 
-def on_all_data(cloud: Cloud, peaks: Peaks, prior: Prior) -> Peaks:
-    """Bring the peaks of a sample near enough to those of all the data to compare them."""
-    d = cloud.dimension
-    if d == 1 or _first_blocks(cloud) == cloud.n_blocks:
-        return peaks
-    totals = cloud.totals()
-    m = totals[0, 0]
+def _grow(cloud: Cloud, race_on: Callable[[Cloud], Peaks]) -> tuple[Peaks, Array]:
+    """Race on ever larger samples, until two components stand out from chance."""
+    d, most = cloud.dimension, min(cloud.n_blocks, _MOST_BLOCKS)
 
-    def run(rival: Array, entry: tuple[Peak, Array]) -> tuple[Array, Peak]:
-        old, is_tied = entry
-        stop = Stopping(0.02 * d * d / m, jnp.array(_MAX_STEPS), rival)
+    def once(state: tuple[Array, Array, Peaks, Array]) -> tuple[Array, Array, Peaks, Array]:
+        used = state[0]
+        sample = cloud._replace(used=used)
+        tied, full = peaks = race_on(sample)
+        m, squares = sample.sum(lambda _, counts: (total(counts), counts @ counts))
+        rows = m**2 / squares  # unequal counts make a sample worth less
+        two = (tied.value - _one_gaussian_value(sample)) * rows > _chance(d + 1)
+        unequal = (full.value - tied.value) * rows > _chance(d * (d + 1) // 2)
+        return jnp.minimum(4 * used, most), ~(two | unequal) & (used < most), peaks, unequal
+
+    nothing = Peaks(_no_peak(d), _no_peak(d))
+    start = jnp.array(_first_blocks(cloud)), cloud.counts.sum() > 0, nothing, jnp.array(False)
+    return jax.lax.while_loop(lambda state: state[1], once, start)[2:]
+
+
+def _settle(cloud: Cloud, peaks: Peaks, prior: Prior, tolerance: Array, wanted: Array) -> Peaks:
+    """Take the tied peak of a sample to all the data, and free its covariances there."""
+    totals, d = cloud.totals(), cloud.dimension
+
+    def run(old: Peak, is_tied: Array) -> tuple[Peak, Peak]:
+        nats = jnp.where(is_tied, tolerance, 2 * _TOLERANCE * d * d)
+        stop = Stopping(nats / totals[0, 0], _MAX_STEPS * (wanted & (is_tied | ~prior.tied)))
         odds = log_odds(old.mixture)
         peak = climb(cloud, totals, odds, prior._replace(tied=is_tied), stop, old.correction)
-        return peak.value - _lead(d) / m, peak
+        return peak._replace(correction=no_correction(d)), peak
 
-    both = jax.tree.map(lambda *xs: jnp.stack(xs), peaks.full, peaks.tied)
-    both = jax.lax.scan(run, jnp.array(-jnp.inf, float), (both, np.array([False, True])))[1]
-    return Peaks(*(jax.tree.map(lambda x, i=i: x[i], both) for i in (1, 0)))
+    both = jax.lax.scan(run, peaks.tied, np.array([True, False]))[1]
+    return Peaks(jax.tree.map(lambda x: x[0], both), jax.tree.map(lambda x: x[1], both))
+
+
+def search(
+    cloud: Cloud, position: Position, prior: Prior, init: Mixture | None, tolerance: Array
+) -> Peaks:
+    """Race on the bins of a line, on all of a small cloud, or on a sample of a large one."""
+
+    def race_on(sketch: Cloud) -> Peaks:
+        if init is None:
+            return race(sketch, find_starts(sketch, position), prior)
+        return race(sketch, given_starts(init), prior)
+
+    if cloud.dimension == 1:
+        return race_on(_binned(cloud))
+    if _first_blocks(cloud) == cloud.n_blocks:
+        return race_on(cloud)
+    peaks, unequal = _grow(cloud, race_on)
+    # Where a sample cannot tell the covariances apart, its full peak may be fitting noise.
+    return select(unequal, peaks, _settle(cloud, peaks, prior, tolerance, wanted=~unequal))

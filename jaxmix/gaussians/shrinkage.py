@@ -5,20 +5,33 @@ the James-Stein estimator, the share of the gain that such noise explains is the
 difference to give up.
 """
 
+import math
+
 import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.gaussians.em import Peak, Prior, departure
-from jaxmix.gaussians.search import Peaks, choose, is_spike
+from jaxmix.gaussians.mixture import Mixture
+from jaxmix.gaussians.search import Peaks, is_spike
+from jaxmix.numerics.definite import invert
+from jaxmix.numerics.lanes import select
+from jaxmix.numerics.quadrics import outer
 
 BALANCE = 2.0
 """Imagined units that the default gives to each component."""
 
 
 def _noise(d: int) -> float:
-    """The gain in nats that equal covariances seldom exceed."""
+    """The gain in nats that equal covariances seldom exceed: two deviations above its mean."""
     parameters = d * (d + 1) / 2
-    return (parameters + 2 * (2 * parameters) ** 0.5) / 2
+    return parameters / 2 + math.sqrt(2 * parameters)
+
+
+def _leeway(tied: Mixture) -> Array:
+    """Overlapping components can also trade points to suit the noise, and gain up to as much again."""
+    gap = tied.means[0] - tied.means[1]
+    overlap = jnp.exp(-jnp.sum(outer(gap, gap) * invert(tied.covariances[0])[0]) / 8)
+    return jnp.minimum(2.5 * overlap, 1.0) * (1 - 1 / tied.dimension)
 
 
 def shrink(peaks: Peaks, prior: Prior, m: Array) -> tuple[Peak, Prior, Array]:
@@ -26,7 +39,7 @@ def shrink(peaks: Peaks, prior: Prior, m: Array) -> tuple[Peak, Prior, Array]:
     tied, full = peaks
     d = full.mixture.dimension
     gain = full.value - tied.value
-    share = jnp.where(gain * m > _noise(d), _noise(d) / (gain * m), 1.0)
+    share = 1 / jnp.fmax(gain * m / _noise(d) - _leeway(tied.mixture), 1.0)
     # A spike on a few points is chance. One on many tied values is in the data.
     few = full.mixture.weights.min() * m < 5 * (d + 1)
     share = jnp.where(is_spike(full.mixture, m, prior.floor) & few, 1.0, share)
@@ -37,5 +50,5 @@ def shrink(peaks: Peaks, prior: Prior, m: Array) -> tuple[Peak, Prior, Array]:
     prior = prior._replace(
         tied=share == 1, shrinkage=jnp.where(share < 1, strength, 0.0), target=target
     )
-    start = choose(share > 0.5, tied, full)
-    return start._replace(correction=choose(share == 1, tied, full).correction), prior, share
+    start = select(share > 0.5, tied, full)
+    return start._replace(correction=select(share == 1, tied, full).correction), prior, share

@@ -46,7 +46,7 @@ def product(a: Array, b: Array) -> Array:
 
 
 def factor(matrices: Array) -> tuple[Array, Array]:
-    """The Cholesky factor B and its inverse. Both are NaN from the first pivot that is not positive."""
+    """The Cholesky factor B and its inverse; NaN from the first pivot that is not positive."""
     d = matrices.shape[-1]
 
     def eliminate(rest: Array, k: Array) -> tuple[Array, Array]:

@@ -4,12 +4,13 @@ With u = (1, z), a quadratic function is a symmetric matrix H, whose value is u�
 Σ w, Σ w z and Σ w zzᵀ are one matrix, Σ w uuᵀ.
 """
 
+import math
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-# Up to these dimensions, sums that are written out beat a matrix product.
-_WRITE_OUT_FORM = 12
-_WRITE_OUT_GRAM = 2
+_WRITE_OUT = 2  # up to this dimension, sums that are written out beat a matrix product
 
 
 def bordered(corner: Array, edge: Array, body: Array) -> Array:
@@ -23,27 +24,41 @@ def outer(a: Array, b: Array) -> Array:
     return a[..., :, None] * b[..., None, :]
 
 
+def _with_ones(z: Array) -> Array:
+    return jnp.concatenate([jnp.ones_like(z[:1]), z])
+
+
+def total(values: Array) -> Array:
+    """The sum over the last axis, as a product: XLA's CPU `sum` is slower, and recomputes more."""
+    return values @ jnp.ones(values.shape[-1])
+
+
 def quadratic(form: Array, z: Array) -> Array:
     """uᵀHu at each point."""
-    if len(z) > _WRITE_OUT_FORM:
-        return form[0, 0] + (2 * form[0, 1:]) @ z + jnp.sum(z * (form[1:, 1:] @ z), axis=0)
-    u, total = [1.0, *z], form[0, 0]
+    if len(z) > _WRITE_OUT:
+        return jnp.sum(_with_ones(z) * (form @ _with_ones(z)), axis=0)
+    u, value = [1.0, *z], form[0, 0]
     for i in range(1, len(u)):
-        total += u[i] * (form[i, i] * u[i] + 2 * sum(form[i, j] * u[j] for j in range(i)))
-    return total
+        value += u[i] * (form[i, i] * u[i] + 2 * sum(form[i, j] * u[j] for j in range(i)))
+    return value
 
 
 def gram(z: Array, weights: Array) -> Array:
     """Σ w uuᵀ."""
-    if len(z) > _WRITE_OUT_GRAM:
-        u = jnp.concatenate([jnp.ones_like(z[:1]), z])
-        return (u * weights[None]) @ u.T
-    rows = [1.0, *z]
-    sums = {
-        (i, j): jnp.sum(weights * a * b)
-        for i, a in enumerate(rows)
-        for j, b in enumerate(rows[: i + 1])
-    }
-    return jnp.array(
-        [[sums[max(i, j), min(i, j)] for j in range(len(rows))] for i in range(len(rows))]
-    )
+    if len(z) > _WRITE_OUT:
+        return (_with_ones(z) * weights[None]) @ _with_ones(z).T
+    u = [1.0, *z]
+    return unpack(jnp.stack([total(weights * a * b) for i, a in enumerate(u) for b in u[i:]]))
+
+
+def pack(symmetric: Array) -> Array:
+    """The upper triangle, row by row."""
+    return symmetric[np.triu_indices(len(symmetric))]
+
+
+def unpack(upper: Array) -> Array:
+    """The symmetric matrix that has this upper triangle."""
+    size = math.isqrt(2 * len(upper))
+    index = np.zeros((size, size), int)
+    index[np.triu_indices(size)] = np.arange(len(upper))
+    return upper[np.maximum(index, index.T)]

@@ -5,6 +5,7 @@ turns that matrix into the inverse Hessian: QN2 of Jamshidian and Jennrich (1997
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,14 +14,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.numerics.definite import product
-from jaxmix.numerics.lanes import lanewise, n_lanes, until_done, widen
+from jaxmix.numerics.lanes import lanewise, n_lanes, select, until_done, widen
 from jaxmix.numerics.quadrics import outer
 
 _LANES = 32
 _SUFFICIENT = 1e-4
 _ROUNDING = 1e-14
 _GROWTH = 3.0
-_PATIENCE = 300.0
 
 
 class Slope(NamedTuple):
@@ -36,7 +36,9 @@ class Stopping(NamedTuple):
 
     tolerance: Array
     max_steps: Array
-    rival: Array
+    rival: Array | float = -math.inf
+    patience: float = 300.0
+    """How many times its promise a climb is trusted to gain in the end."""
 
 
 class Ascent(NamedTuple):
@@ -100,17 +102,13 @@ def _step(evaluate: Callable[..., Slope], old: Ascent, stop: Stopping, inputs: A
     promised, gained = _dot(move, old.slope.gradient), trial.value - old.slope.value
     enough = gained >= _SUFFICIENT * promised - _ROUNDING * jnp.abs(trial.value)
     accepted = jnp.isfinite(trial.value) & (enough | old.sure)
-    new: Ascent = jax.tree.map(
-        functools.partial(jnp.where, accepted),
-        _accept(old, move, trial),
-        _retreat(old, promised, gained),
-    )
+    new = select(accepted, _accept(old, move, trial), _retreat(old, promised, gained))
 
     promise = new.length * _dot(new.direction, new.slope.gradient)
     # A small promise can come from curvature not yet learned, so the last gain must be small too.
-    remaining = jnp.maximum(promise, jnp.where(old.steps > 0, gained / 10, 0.0))
+    remaining = jnp.maximum(promise, jnp.where(old.steps > 0, gained / 30, 0.0))
     converged = accepted & (remaining < stop.tolerance)
-    hopeless = accepted & (_PATIENCE * remaining < stop.rival - trial.value)
+    hopeless = accepted & (stop.patience * remaining < stop.rival - trial.value)
     broken = old.sure & ~accepted
     running = ~(converged | hopeless | broken) & (old.steps + 1 < stop.max_steps)
     return new._replace(steps=old.steps + 1, converged=converged, running=running)
@@ -145,9 +143,15 @@ def ascend(
     if not compact:
         return jax.lax.while_loop(lambda s: s.running, lambda s: step(s, stop, inputs), state)
 
-    def advance(*lanes: Any) -> Ascent:
-        wide = jax.tree.map(lambda x: widen(x, n_lanes(lanes)), lanes)
-        return jax.vmap(step, -1, -1)(*wide)
+    def kernel(state: Ascent, *given: Any) -> Ascent:
+        # Sums over a member's inputs want them in one piece, so only the state stays in lanes.
+        width = n_lanes((state, given))
+        members = jax.tree.map(lambda x: jnp.moveaxis(widen(x, width), -1, 0), given)
 
-    kernel = functools.partial(until_done, advance, lambda s: s.running, width=_LANES)
+        def advance(state: Ascent, lanes: Array) -> Ascent:
+            own = jax.tree.map(lambda x: x.at[lanes].get(mode="promise_in_bounds"), members)
+            return jax.vmap(step, (-1, 0, 0), -1)(state, *own)
+
+        return until_done(advance, lambda s: s.running, state, jnp.arange(width), width=_LANES)
+
     return lanewise(kernel)(state, stop, inputs)
