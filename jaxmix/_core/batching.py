@@ -142,7 +142,7 @@ def _rows(array: Any, shape: tuple[int, ...], own: tuple[int, ...], span: slice,
 def _spans(size: int, chunk: int, n_workers: int) -> list[slice]:
     """Full chunks, except that the last round is shared evenly, so that no worker idles."""
     full = size // (chunk * n_workers) * chunk * n_workers
-    step = min(chunk, max(-(-(size - full) // n_workers), chunk // 16, 1))
+    step = min(chunk, max(-(-(size - full) // n_workers), chunk // 4, 1))
     starts = [*range(0, full, chunk), *range(full, size, step)]
     return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], size], strict=False)]
 

@@ -10,7 +10,7 @@ MEMORY_BUDGET = 4 * 2**30
 
 # Bytes for a chunk's largest array, and the most members in a chunk. A CPU chunk stays near its
 # cache and leaves work for the other cores; an accelerator needs a million threads to be busy.
-_CPU_CHUNK = (4 * 2**20, 4096)
+_CPU_CHUNK = (4 * 2**20, 8192)
 _ACCELERATOR_CHUNK = (2**30, 2**20)
 
 

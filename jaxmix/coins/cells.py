@@ -5,6 +5,7 @@ Arrays are spikes by cells by lanes. A point is the k weights followed by the k 
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -91,3 +92,25 @@ def normalize(point: Array) -> Array:
     weights, biases = halves(point)
     weights = jnp.where(weights > 1e-30, weights, 0.0)
     return jnp.concatenate([weights / total(weights)[None], biases])
+
+
+def attainable(cells: Cells, m: Array) -> Array:
+    """The mean log chance, with its coefficients, that a correct model should about reach.
+
+    It is that of the observed shares at each aperture. Unequal apertures have so many cells that
+    their noise, half a nat each, would pass for misfit; all but one aperture's worth is taken off.
+    """
+    tosses = cells.heads + cells.tails
+    ends = 1.0 * (jnp.diff(tosses, axis=0, append=-1.0) != 0)
+
+    def add(sums: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
+        (run, value), (share, end) = sums, row
+        run = run + share
+        own = share * floored_log(share) - noise * (share > 0)
+        pooled = run * floored_log(run) - noise * (run > 0)
+        return (run * (1 - end), value + own - end * pooled), None
+
+    noise = 0.5 / m * (jnp.max(tosses, axis=0) != jnp.min(jnp.where(tosses > 0, tosses, jnp.inf), axis=0))
+    zero = jnp.zeros_like(cells.shares[0])
+    value = jax.lax.scan(add, (zero, zero), (cells.shares, ends))[0][1]
+    return value + noise * jnp.max(tosses, axis=0)

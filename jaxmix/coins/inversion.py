@@ -8,8 +8,8 @@ from jax import Array
 
 from jaxmix.coins.cells import Cells, halves, mean_log_chance
 from jaxmix.coins.moment_map import central_moments, moments_about
-from jaxmix.numerics.lane_algebra import fold, lanes_for
-from jaxmix.numerics.lanes import tiled, until_done
+from jaxmix.numerics.lane_algebra import fold, lanes_for, running_total
+from jaxmix.numerics.lanes import settle, tiled, until_done
 from jaxmix.numerics.linear_program import linear_program
 from jaxmix.numerics.matrices import hankel, vandermonde
 from jaxmix.numerics.polynomials import roots
@@ -23,7 +23,7 @@ _NEGLIGIBLE = 1e-10
 
 def _from_first(flags: Array) -> Array:
     """True from the first true flag on."""
-    return jnp.stack([fold(jnp.logical_or, flags[: j + 1]) for j in range(len(flags))])
+    return running_total(flags.astype(int)) > 0
 
 
 def _smallest_beta(centre: Array, betas: Array) -> Array:
@@ -118,6 +118,7 @@ def invert_moments(
 
     def shortcut(cells: Cells) -> tuple[Array, Array, Array]:
         point, exact = moment_spikes(cells, k)
+        point = settle(point)
         return point, mean_log_chance(point, cells), exact
 
     def in_full(_: object, cells: Cells, error: Array | None) -> tuple[Array, Array, Array]:

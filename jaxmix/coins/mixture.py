@@ -15,6 +15,7 @@ from jaxmix._core.records import array
 from jaxmix.coins.data import Histogram, Room, toss_faults
 from jaxmix.coins.likelihood import log_binomial
 from jaxmix.coins.sampling import Tossing, draw_like
+from jaxmix.numerics.lane_algebra import running_total, total
 from jaxmix.numerics.precision import as_float, float64
 from jaxmix.numerics.ranking import sort_order
 
@@ -77,10 +78,10 @@ class Mixture(BaseMixture[Histogram]):
     def distance(self, other: Self) -> Array:
         """The transportation distance ∫|F - G|, which pairs equal quantiles."""
         a, b = (x.take(sort_order(x.biases)) for x in (self, other))
-        top_a, top_b = jnp.cumsum(a.weights)[:, None], jnp.cumsum(b.weights)[None]
+        top_a, top_b = running_total(a.weights)[:, None], running_total(b.weights)[None]
         bottom = jnp.maximum(top_a - a.weights[:, None], top_b - b.weights[None])
         moved = jnp.maximum(jnp.minimum(top_a, top_b) - bottom, 0.0)
-        return jnp.sum(moved * jnp.abs(a.biases[:, None] - b.biases[None]))
+        return total((moved * jnp.abs(a.biases[:, None] - b.biases[None])).ravel())
 
     @entry(arrays=["x"])
     def cdf(self, x: Any) -> Array:

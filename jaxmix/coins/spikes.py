@@ -10,10 +10,10 @@ from jax import Array
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import Fault, check_choice, check_size, faulty, nonnegative
 from jaxmix._core.results import Fit, Status, fail, fit_status
-from jaxmix.coins.cells import Cells, halves, normalize
+from jaxmix.coins.cells import Cells, attainable, halves, normalize
 from jaxmix.coins.data import Histogram
 from jaxmix.coins.inversion import invert_moments, moment_spikes
-from jaxmix.coins.likelihood import log_coefficients, saturated
+from jaxmix.coins.likelihood import log_coefficients
 from jaxmix.coins.mixture import Mixture
 from jaxmix.coins.search import Peak, Problem, maximize_likelihood
 from jaxmix.numerics.lane_algebra import lanes_for
@@ -79,15 +79,8 @@ def fit(
         point, value = lanewise(functools.partial(invert_moments, k=k))(cells, wanted, moment_error)
         converged, diagnostics = jnp.array(True), {}
     else:
-        problem = Problem(
-            cells, data.m, (saturated(data) - constant) / data.m, tolerance, max_steps
-        )
-        start = (
-            None
-            if init is None
-            else jnp.concatenate([init.weights, init.biases.clip(1e-12, 1 - 1e-12)])
-        )
-        peak, steps = lanewise(functools.partial(_climb, k=k))(start, problem, wanted)
+        climb = lanewise(functools.partial(_climb, k=k))
+        peak, steps = climb(cells, data.m, constant, wanted, init, tolerance, max_steps)
         point, value, converged, diagnostics = (
             peak.point,
             peak.value,
@@ -101,10 +94,19 @@ def fit(
     return fail(result, ~identified, Status.NOT_IDENTIFIED)
 
 
-def _climb(start: Array | None, problem: Problem, wanted: Array, k: int) -> tuple[Peak, Array]:
-    if start is None:
-        width = lanes_for(len(problem.cells.shares))
-        start = tiled(
-            lambda cells: normalize(moment_spikes(cells, k)[0]), problem.cells, width=width
-        )
-    return maximize_likelihood(start, problem, wanted)
+def _climb(
+    cells: Cells,
+    m: Array,
+    constant: Array,
+    wanted: Array,
+    init: Mixture | None,
+    tolerance: Array,
+    max_steps: Array,
+    k: int,
+) -> tuple[Peak, Array]:
+    if init is None:
+        start = tiled(lambda x: moment_spikes(x, k)[0], cells, width=lanes_for(len(cells.shares)))
+    else:  # from a bias of exactly 0 or 1, some cells may be out of reach
+        start = jnp.concatenate([init.weights, init.biases.clip(1e-9, 1 - 1e-9)])
+    problem = Problem(cells, m, attainable(cells, m) - constant / m, tolerance, max_steps)
+    return maximize_likelihood(normalize(start), problem, wanted)

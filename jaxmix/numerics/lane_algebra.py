@@ -1,6 +1,7 @@
 """Sums, products and inverses of small arrays whose last axis is lanes."""
 
 import functools
+import itertools
 from collections.abc import Callable
 
 import jax
@@ -14,7 +15,7 @@ _UNROLL = 17
 
 def lanes_for(n_rows: int) -> int:
     """Lanes in a tile. XLA vectorises a last axis from 64 on, and many rows can be it."""
-    return 64 if n_rows <= 256 else 1
+    return 128 if n_rows <= 16 else 64 if n_rows <= 256 else 1
 
 
 def fold(operation: Callable[[Array, Array], Array], x: Array) -> Array:
@@ -24,6 +25,12 @@ def fold(operation: Callable[[Array, Array], Array], x: Array) -> Array:
 
 def total(x: Array) -> Array:
     return fold(jnp.add, x) if len(x) <= _UNROLL else jnp.sum(x, axis=0)
+
+
+def running_total(x: Array) -> Array:
+    if len(x) > _UNROLL:
+        return jnp.cumsum(x, axis=0)
+    return jnp.stack(list(itertools.accumulate(jnp.unstack(x))))
 
 
 def products(a: Array, b: Array) -> Array:
@@ -67,19 +74,15 @@ def positive_inverse(matrix: Array, floor: float = 1e-14) -> tuple[Array, Array]
     Returns the inverse, which is that of a positive definite neighbour if need be, and whether
     the matrix was positive definite as it stood.
     """
-    index = jnp.arange(len(matrix))[:, None]
 
-    def sweep(p: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        matrix, definite = state
-        row = jax.lax.dynamic_index_in_dim(matrix, p, 0, False, allow_negative_indices=False)
-        pivot = jax.lax.dynamic_index_in_dim(row, p, 0, allow_negative_indices=False)
-        keep = 1.0 * (index != p)
-        row = row * keep + (keep - 1)
-        scaled = row / jnp.maximum(jnp.abs(pivot), floor)
-        rest = matrix * (keep[None] * keep[:, None])
-        return rest - row[:, None] * scaled[None], definite & (pivot[0] > floor)
+    def sweep(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        # The swept row and column move to the end, so that the pivot is always the first entry.
+        matrix, least = state
+        pivot = matrix[0, :1]
+        row = jnp.concatenate([matrix[0, 1:], -jnp.ones_like(pivot)])
+        row, scaled = settle((row, row / jnp.maximum(jnp.abs(pivot), floor)))
+        rest = jnp.pad(matrix[1:, 1:], [(0, 1), (0, 1), (0, 0)])
+        return rest - row[:, None] * scaled[None], jnp.minimum(least, pivot[0])
 
-    swept, definite = jax.lax.fori_loop(
-        0, len(matrix), sweep, (matrix, jnp.ones(matrix.shape[-1], bool))
-    )
-    return -swept, definite
+    swept, least = jax.lax.fori_loop(0, len(matrix), sweep, (matrix, matrix[0, 0]))
+    return -swept, least > floor

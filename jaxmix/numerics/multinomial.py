@@ -10,7 +10,7 @@ from jaxmix.numerics.binomial import binomial, substream
 from jaxmix.numerics.lanes import lanewise, n_lanes, tiled, widen
 
 _CHAIN = 64  # rows in one chain; longer tables are drawn as groups, then within each group
-_LANES = 128
+_LANES = 256
 
 
 def _chain(seed: Array, starts: Array, totals: Array, weights: Array) -> Array:

@@ -54,7 +54,9 @@ def _direction(point: Array, model: Quadratic, damping: Array) -> tuple[Array, A
     gradient = model.gradient * unit
     step = total(inverse * gradient[:, None])
     gain = total(step * gradient)
-    variance = jnp.where(definite[None], diagonal(inverse) * unit * unit, jnp.inf)
+    spread = diagonal(inverse)
+    strict = definite & (damping * total(spread * free) < 0.1)  # damping can hide a flat direction
+    variance = jnp.where(strict[None], spread * unit * unit, jnp.inf)
     return step * unit, gain / 2, gain / (total(step * step) + 1e-300), variance
 
 

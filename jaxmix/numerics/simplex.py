@@ -3,18 +3,25 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from jaxmix.numerics.blocks import building_block
 
 _RIDGE = 1e-13
 
 
-def least_squares(matrix: Array, target: Array) -> Array:
-    """argmin ‖matrix x - target‖ at full column rank, by QR: the normal equations square cond."""
-    n = matrix.shape[1]
-    triangle = jnp.linalg.qr(jnp.column_stack([matrix, target]), mode="r")
-    return solve_triangular(triangle[:n, :n], triangle[:n, n])
+def _least_squares(matrix: Array, target: Array) -> Array:
+    """argmin ‖matrix x - target‖ by modified Gram-Schmidt; the normal equations would square cond."""
+    n_rows, n = matrix.shape
+
+    def orthogonalize(j: Array, columns: Array) -> Array:
+        overlaps = columns[:n_rows, j] @ columns[:n_rows]
+        multiples = jnp.where(jnp.arange(n + 1) > j, overlaps / overlaps[j], 0.0)
+        return columns - jnp.outer(columns[:, j], multiples)
+
+    # The identity underneath records the column operations, which leave -x under the residual.
+    start = jnp.vstack([jnp.column_stack([matrix, target]), jnp.eye(n, n + 1)])
+    reduced: Array = jax.lax.fori_loop(0, n, orthogonalize, start)
+    return -reduced[n_rows:, n]
 
 
 def _descend_face(matrix: Array, target: Array, weights: Array, support: Array) -> Array:
@@ -25,7 +32,7 @@ def _descend_face(matrix: Array, target: Array, weights: Array, support: Array) 
         anchor = jnp.argmax(weights)  # it gives or takes what keeps the sum at 1
         moving = support.at[anchor].set(False)
         edges = jnp.where(moving[:, None], matrix - matrix[anchor, None], 0.0)
-        move = least_squares(
+        move = _least_squares(
             jnp.vstack([edges.T, jnp.diag(jnp.where(moving, _RIDGE, 1.0))]),
             jnp.concatenate([target - weights @ matrix, jnp.zeros_like(weights)]),
         )
