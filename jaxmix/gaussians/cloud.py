@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxmix.gaussians.data import Points
@@ -14,6 +15,7 @@ from jaxmix.numerics.quadrics import gram, total
 T = TypeVar("T")
 
 BLOCK = 1024
+_GOLDEN = (5**0.5 - 1) / 2
 _RUN = 8  # rows that stay together, so that reading a block wastes little of each cache line
 _STORE_UP_TO = 2**24  # coordinates; beyond this, a second copy of the data costs too much memory
 
@@ -21,7 +23,7 @@ _STORE_UP_TO = 2**24  # coordinates; beyond this, a second copy of the data cost
 class Cloud(NamedTuple):
     """Blocks of points z, as columns, with their counts.
 
-    A block takes runs of rows from all over the data, so the first few are a fair sample even of
+    A block takes runs of rows from all over the data, so a few blocks are a fair sample even of
     sorted data.
     """
 
@@ -79,8 +81,12 @@ class Cloud(NamedTuple):
             return function(*self.block(0))
         term = jax.jit(lambda i: function(*self.block(i)))  # so that it is traced only once
 
-        def add(i: Array, total: Any) -> Any:
-            return jax.tree.map(jnp.add, total, term(i))
+        # Neighbouring blocks hold neighbouring rows, so a sample takes blocks that are far apart.
+        order = np.arange(self.n_blocks)
+        order = order if self.used is None else np.argsort(order * _GOLDEN % 1)
+
+        def add(i: Array, sums: Any) -> Any:
+            return jax.tree.map(jnp.add, sums, term(jnp.asarray(order)[i]))
 
         zero = jax.tree.map(jnp.zeros_like, term.eval_shape(0))
         return jax.lax.fori_loop(0, self.n_blocks if self.used is None else self.used, add, zero)  # type: ignore[no-any-return]

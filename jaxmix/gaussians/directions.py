@@ -15,7 +15,7 @@ _ITERATIONS = 8
 def unit(directions: Array) -> Array:
     """Rows of length 1. A row of zeros, as exact symmetry gives, becomes the diagonal."""
     directions = jnp.where(jnp.any(directions != 0, axis=-1, keepdims=True), directions, 1.0)
-    return directions / jnp.linalg.norm(directions, axis=-1, keepdims=True)
+    return directions / jnp.sqrt(jnp.sum(directions**2, axis=-1, keepdims=True))
 
 
 def first_guesses(cloud: Cloud) -> Array:

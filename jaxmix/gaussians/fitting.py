@@ -140,9 +140,9 @@ def _fit_one(
     cloud = position.apply(raw).stored()
     unanswerable = (position.dependent >= 0) | (data.max_k < k)
 
+    diagnostics: dict[str, Any] = {}
     if closed_form:
-        mixture, diagnostics = closed_form(cloud, floor=settings.floor), {}
-        converged = jnp.array(True)
+        mixture, converged = closed_form(cloud, floor=settings.floor), jnp.array(True)
     else:
         start = None if init is None else position.to_isotropic(init)
         peak, diagnostics = fit_maximum(

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -10,6 +11,7 @@ from jaxmix.gaussians.em import Peak, Prior, climb, log_odds
 from jaxmix.gaussians.isotropic import Position
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.outliers import unexplained
+from jaxmix.gaussians.race import Peaks
 from jaxmix.gaussians.search import search
 from jaxmix.gaussians.shrinkage import BALANCE, shrink
 from jaxmix.numerics.lanes import select
@@ -26,6 +28,17 @@ class Settings(NamedTuple):
     floor: Array
 
 
+class _Draft(NamedTuple):
+    """What the last climb needs, and whether to search once more first."""
+
+    start: Peak
+    prior: Prior
+    shrinkage: Array
+    wild: Array
+    again: Array
+    first: Array
+
+
 def fit_maximum(
     cloud: Cloud, position: Position, peeled: Array, init: Mixture | None, settings: Settings
 ) -> tuple[Peak, dict[str, Array]]:
@@ -33,15 +46,25 @@ def fit_maximum(
     regularized, tied = settings.regularized, settings.tied
     m, d = cloud.counts.sum(), cloud.dimension
     prior = Prior(settings.floor, tied, regularized * BALANCE / m, jnp.zeros(()), jnp.eye(d))
-    tame = cloud.without(peeled)
-    peaks = search(tame, position, prior, init, settings.tolerance)
 
-    shrinking = regularized & ~tied
-    unshrunk = select(jnp.isfinite(peaks.full.value), peaks.full, peaks.tied), prior, 1.0 * tied
-    shrunk = shrink(peaks, prior, m)
-    start, prior, share = select(shrinking, shrunk, unshrunk)
+    def prepare(state: _Draft) -> _Draft:
+        suspects = state.wild
+        peaks = search(
+            cloud.without(suspects | ~state.again), position, prior, init, settings.tolerance
+        )
+        best = select(jnp.isfinite(peaks.full.value), peaks.full, peaks.tied)
+        start, chosen, share = select(
+            regularized & ~tied, shrink(peaks, prior, m), (best, prior, 1.0 * tied)
+        )
+        wild = regularized & unexplained(cloud, start.mixture, suspects)
+        # A wild point that the search took in has bent its peaks, and their prior with them.
+        return _Draft(
+            start, chosen, share, wild, jnp.any(wild & ~suspects) & state.first, jnp.array(False)
+        )
 
-    wild = regularized & unexplained(cloud, start.mixture, peeled)
+    yes = jnp.array(True)
+    blank = _Draft(Peaks.none(d).full, prior, jnp.zeros(()), peeled, yes, yes)
+    start, prior, share, wild, *_ = jax.lax.while_loop(lambda draft: draft.again, prepare, blank)
     tame = cloud.without(wild)
     stop = Stopping(settings.tolerance / m, settings.max_steps)
     peak = climb(tame, tame.totals(), log_odds(start.mixture), prior, stop, start.correction)

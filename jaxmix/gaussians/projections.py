@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxmix._core.faults import check_size
 from jaxmix.gaussians.cloud import Cloud
+from jaxmix.gaussians.directions import most_telling
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.moments import repaired
 from jaxmix.gaussians.pearson import Line, hermite_sums, pearson
@@ -19,14 +20,25 @@ MAX_DIMENSION = 30
 
 # ε₂. Every line sees the same sample, so their errors move together and a small step costs nothing.
 _NEARBY = 0.003
+_DRAWS = 4
 
 
-def nearby_directions(d: int, seed: int) -> Any:
-    """A random direction r, then r + ε₂(e_i + e_j) for all i ≤ j, each of length 1."""
-    r = np.random.default_rng(seed).normal(size=d)
+def random_basis(cloud: Cloud, seed: int) -> Array:
+    """Orthonormal rows, the first of which is the random direction r.
+
+    The Isotropic Projection Lemma says that the components will probably differ along r. Of a few
+    draws, this takes the one where they differ most visibly.
+    """
+    d = cloud.dimension
+    bases = np.linalg.qr(np.random.default_rng(seed).normal(size=(_DRAWS, d, d)))[0].mT
+    moments = cloud.mean(lambda z, counts: hermite_sums(bases[:, 0] @ z, counts))
+    return most_telling(jnp.asarray(bases), moments[:, 3], moments[:, 4])
+
+
+def nearby_directions(d: int) -> Any:
+    """In that basis, r + ε₂(e_i + e_j) for all i ≤ j, each of length 1. The first is r itself."""
     i, j = np.triu_indices(d)
-    steps = np.vstack([np.zeros(d), np.eye(d)[i] + np.eye(d)[j]])
-    directions = r / np.linalg.norm(r) + _NEARBY * steps
+    directions = np.eye(d)[0] + _NEARBY * (np.eye(d)[i] + np.eye(d)[j])
     return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
@@ -47,17 +59,18 @@ def solve_linear_system(directions: Any, lines: Line) -> tuple[Array, Array]:
     d = directions.shape[1]
     i, j = np.triu_indices(d)
     squares = directions[:, i] * directions[:, j] * np.where(i == j, 1, 2)
-    upper = (np.linalg.pinv(squares) @ lines.variances).T
+    upper = (np.linalg.inv(squares) @ lines.variances).T
     covariances = jnp.zeros((2, d, d)).at[:, i, j].set(upper).at[:, j, i].set(upper)
-    return (np.linalg.pinv(directions) @ lines.means).T, covariances
+    return lines.means.T @ np.linalg.pinv(directions).T, covariances
 
 
 def fit_projections(cloud: Cloud, *, seed: int, tied: bool, floor: Array) -> Mixture:
-    """Two Gaussians from 1 + d(d+1)/2 projections of an isotropic cloud."""
+    """Two Gaussians from d(d+1)/2 projections of an isotropic cloud."""
     d = check_size('the dimension, for method="projections",', cloud.dimension, most=MAX_DIMENSION)
-    directions = nearby_directions(d, seed)
-    moments = cloud.mean(lambda z, counts: hermite_sums(directions @ z, counts))
+    basis, directions = random_basis(cloud, seed), nearby_directions(d)
+    moments = cloud.mean(lambda z, counts: hermite_sums(directions @ basis @ z, counts))
     lines = jax.vmap(functools.partial(pearson, tied=tied))(moments)
     lines = jax.vmap(pair, (0, None))(lines, Line(*(field[0] for field in lines)))
-    estimates = solve_linear_system(directions, lines)
-    return repaired(lines.weights.mean(0), *estimates, tied=tied, floor=floor)
+    means, covariances = solve_linear_system(directions, lines)
+    weights = lines.weights.mean(0)
+    return repaired(weights, means @ basis, basis.T @ covariances @ basis, tied=tied, floor=floor)

@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxmix.gaussians.em import Peak, Prior, departure
 from jaxmix.gaussians.mixture import Mixture
-from jaxmix.gaussians.search import Peaks, is_spike
+from jaxmix.gaussians.race import Peaks, is_spike
 from jaxmix.numerics.definite import invert
 from jaxmix.numerics.lanes import select
 from jaxmix.numerics.quadrics import outer
@@ -28,7 +28,7 @@ def _noise(d: int) -> float:
 
 
 def _leeway(tied: Mixture) -> Array:
-    """Overlapping components can also trade points to suit the noise, and gain up to as much again."""
+    """Overlapping components can also trade points to suit the noise: up to as much again."""
     gap = tied.means[0] - tied.means[1]
     overlap = jnp.exp(-jnp.sum(outer(gap, gap) * invert(tied.covariances[0])[0]) / 8)
     return jnp.minimum(2.5 * overlap, 1.0) * (1 - 1 / tied.dimension)

@@ -23,6 +23,8 @@ class Starts(NamedTuple):
 
     tied: Array
     full: Array
+    from_tied: bool = True
+    """Whether the best tied fit is one more start for the full one."""
 
 
 def _across(direction: Array, threshold: Array | float) -> Array:
@@ -67,4 +69,4 @@ def find_starts(cloud: Cloud, position: Position) -> Starts:
 
 def given_starts(init: Mixture) -> Starts:
     """The user's mixture, as it is and with its covariances pooled."""
-    return Starts(log_odds(init.pooled())[None], log_odds(init)[None])
+    return Starts(log_odds(init.pooled())[None], log_odds(init)[None], from_tied=False)

@@ -1,0 +1,92 @@
+"""Climbing from every start, and keeping the best local maxima."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmix.gaussians.cloud import Cloud
+from jaxmix.gaussians.em import Peak, Prior, climb, log_odds, no_correction
+from jaxmix.gaussians.isotropic import one_gaussian
+from jaxmix.gaussians.mixture import Mixture
+from jaxmix.gaussians.starts import Starts
+from jaxmix.numerics.definite import invert
+from jaxmix.numerics.lanes import select
+from jaxmix.numerics.quasi_newton import Stopping
+
+MAX_STEPS = 150
+
+
+class Peaks(NamedTuple):
+    """The best maxima found with one covariance and with two."""
+
+    tied: Peak
+    full: Peak
+
+    @classmethod
+    def none(cls, d: int) -> "Peaks":
+        halves = one_gaussian(d).with_spares(2).replace(weights=jnp.full(2, 0.5))
+        lowest = jnp.array(-jnp.inf, float)
+        peak = Peak(halves, lowest, no_correction(d), jnp.zeros((), int), jnp.array(False))
+        return cls(peak, peak)
+
+
+class Rules(NamedTuple):
+    """When a climb may stop. Amounts are in nats."""
+
+    tolerance: Any = 0.01
+    patience: Any = 300.0
+    handicap: Any = -np.inf
+    """A full fit is of interest only if it beats the tied one by this much."""
+
+
+def is_spike(mixture: Mixture, m: Array, floor: Array) -> Array:
+    """Whether a component sits on too few points, or on tied values, to have a covariance."""
+    traces = jnp.trace(invert(mixture.covariances)[0], axis1=1, axis2=2)
+    on_floor = floor * traces > mixture.weights / 2
+    return (on_floor[0] != on_floor[1]) | (mixture.weights.min() * m < mixture.dimension + 0.5)
+
+
+def race(cloud: Cloud, starts: Starts, prior: Prior, rules: Rules) -> Peaks:
+    """Climb from each start in turn, and last from the best tied fit with its covariances freed.
+
+    A climb that falls far behind gives up. A spike wins only if nothing else is found.
+    """
+    totals = cloud.totals()
+    m, d = totals[0, 0], cloud.dimension
+    lead = 10.0 * d * (d + 1)  # a tied fit that is this far behind will have no say in the answer
+
+    def run(state: tuple[Peaks, Array], entry: Any) -> tuple[tuple[Peaks, Array], None]:
+        (best, spiked), (odds, is_tied, is_last) = state, entry
+        pace = jnp.where(spiked, -jnp.inf, best.full.value)
+        rival = jnp.where(
+            is_tied,
+            jnp.maximum(best.tied.value, pace - lead / m),
+            jnp.maximum(pace, best.tied.value + rules.handicap / m),
+        )
+        steps = MAX_STEPS * (is_tied | ~prior.tied)
+        peak = climb(
+            cloud,
+            totals,
+            jnp.where(is_last, log_odds(best.tied.mixture), odds),
+            prior._replace(tied=is_tied),
+            Stopping(rules.tolerance / m, steps, rival, rules.patience),
+            no_correction(d),
+        )
+        spike = is_spike(peak.mixture, m, prior.floor)
+        better = jnp.where(spike == spiked, peak.value > best.full.value, spiked)
+        better &= ~is_tied & jnp.isfinite(peak.value)
+        best = Peaks(
+            select(is_tied & (peak.value > best.tied.value), peak, best.tied),
+            select(better, peak, best.full),
+        )
+        return (best, jnp.where(better, spike, spiked)), None
+
+    # The first full start is the moment estimate, the likeliest to set a pace for the others.
+    given = [starts.full[0], *starts.tied, *starts.full[1:]]
+    odds = jnp.stack(given + given[:1] * starts.from_tied)
+    place = np.arange(len(odds))
+    entries = odds, (place >= 1) & (place <= len(starts.tied)), place == len(given)
+    return jax.lax.scan(run, (Peaks.none(d), jnp.array(True)), entries)[0][0]
