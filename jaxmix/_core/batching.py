@@ -21,7 +21,11 @@ from jaxmix._core.sizing import MEMORY_BUDGET, chunk_size, largest_array, n_byte
 Specs = tuple[jax.ShapeDtypeStruct, ...]
 
 # XLA's own threads cost more than they save on a chunk, so each chunk gets one core instead.
-_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_ONE_CORE = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 # A batched LAPACK call waits for XLA's thread pool from inside it, so one on every core would hang.
 _BATCHED_LAPACK = re.compile(r'@lapack_.*num_batch_dims = "[1-9]')

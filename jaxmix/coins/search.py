@@ -18,7 +18,6 @@ from jaxmix.numerics.lane_algebra import fold, lanes_for, total
 from jaxmix.numerics.lanes import select, until_done
 from jaxmix.numerics.newton import ascend
 
-_STEPS_A_ROUND = 8  # between rounds, lanes that have finished make way for others
 _WORTHWHILE = 0.005  # nats that a new spike must promise
 _GAIN = 1e-4  # nats that a move must bring
 
@@ -88,12 +87,12 @@ def _next_move(search: Search, finished: Array, problem: Problem) -> Search:
 
 
 def _round(search: Search, problem: Problem) -> Search:
-    """Climb a few steps; then judge the climbs that have ended, and start the next."""
+    """Climb; then judge the climbs that have ended, and start the next."""
     best, m = search.best, problem.m
     # With very many coins, rounding in the likelihood itself is the limit.
     tolerance = jnp.maximum(problem.tolerance / m, 1e-15 * jnp.abs(problem.ceiling))
     objective = functools.partial(expand, cells=problem.cells)
-    budget = jnp.minimum(problem.max_steps - search.climbed + (search.climbed > 0), _STEPS_A_ROUND)
+    budget = problem.max_steps - search.climbed + (search.climbed > 0)
     ascent = ascend(objective, normalize, search.point, search.damping, tolerance, budget)
     steps = ascent.steps - (search.climbed > 0)  # a resumed climb first repeats its last point
     finished = ascent.converged | (search.climbed + steps >= problem.max_steps)

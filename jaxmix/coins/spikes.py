@@ -72,7 +72,7 @@ def fit(
     if moment_error is not None and method != "moments":
         raise ValueError('moment_error applies only to method="moments"')
 
-    identified = data.max_k >= k
+    identified = data.counts @ (data.tosses >= 2 * k - 1) > 0
     wanted = identified & ~faulty(data.faults())
     cells, constant = Cells.of(data), log_coefficients(data)
     if method == "moments":

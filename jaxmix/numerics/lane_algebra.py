@@ -11,11 +11,12 @@ from jax import Array
 from jaxmix.numerics.lanes import n_lanes, settle
 
 _UNROLL = 17
+_WIDE = 128
 
 
 def lanes_for(n_rows: int) -> int:
     """Lanes in a tile. XLA vectorises a last axis from 64 on, and many rows can be it."""
-    return 128 if n_rows <= 16 else 64 if n_rows <= 256 else 1
+    return _WIDE if n_rows <= 16 else 64 if n_rows <= 256 else 1
 
 
 def fold(operation: Callable[[Array, Array], Array], x: Array) -> Array:
@@ -33,11 +34,17 @@ def running_total(x: Array) -> Array:
     return jnp.stack(list(itertools.accumulate(jnp.unstack(x))))
 
 
+def _rows_as_lanes(x: Array) -> Array:
+    return jnp.pad(x[..., 0], [(0, 0), (0, -x.shape[1] % _WIDE)]).reshape(len(x), -1, _WIDE)
+
+
 def products(a: Array, b: Array) -> Array:
     """Σ_r a[i, r] b[j, r] in each lane."""
     lanes = n_lanes((a, b))
-    if lanes == 1:
+    if lanes == 1 and a.shape[1] <= _WIDE:
         return jnp.matmul(a[..., 0], b[..., 0].T)[..., None]
+    if lanes == 1:  # rows fill the lanes, since XLA hands a long, thin product to other threads
+        return settle(products(*map(_rows_as_lanes, (a, b)))).sum(-1, keepdims=True)
 
     def row(r: Array | int) -> Array:
         return a[:, None, r] * b[None, :, r]

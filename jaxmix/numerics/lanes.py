@@ -15,6 +15,7 @@ from jax.custom_batching import custom_vmap
 
 T = TypeVar("T")
 
+_VECTOR = 64  # XLA vectorises no loop shorter than this
 _ACCELERATOR_LANES = 2**16
 
 
@@ -75,7 +76,7 @@ def settle(tree: T) -> T:
     On a CPU it fuses across `optimization_barrier`, and a fused choice or concatenation stops the
     loop around it from being vectorised. It cannot fuse across a loop, even one that never runs.
     """
-    if jax.default_backend() != "cpu":
+    if jax.default_backend() != "cpu" or max(x.size for x in jax.tree.leaves(tree)) < _VECTOR:
         return tree
     never = jax.lax.optimization_barrier(jnp.array(False))
     return jax.lax.while_loop(
@@ -88,7 +89,7 @@ def settle(tree: T) -> T:
 def _on_platform(run: Callable[[int], T], width: int, available: int) -> T:
     """Run with tiles of `width` lanes on a CPU, and with far wider ones on an accelerator."""
     if jax.default_backend() != "cpu":
-        width *= _ACCELERATOR_LANES // 64
+        width *= _ACCELERATOR_LANES // _VECTOR
     return run(min(width, available))
 
 

@@ -10,7 +10,6 @@ from jax import Array
 from jaxmix.numerics.lane_algebra import diagonal, fold, identity, positive_inverse, total
 from jaxmix.numerics.lanes import select, settle
 
-_UNDAMPED = 1e-12
 
 
 class Quadratic(NamedTuple):
@@ -42,8 +41,9 @@ class _State(NamedTuple):
     """The damping that would about halve the step to `trial`."""
 
 
-def _direction(point: Array, model: Quadratic, damping: Array) -> tuple[Array, Array, Array, Array]:
-    """The Levenberg step on the free coordinates, its gain, `retreat` and the variances."""
+def _direction(point: Array, model: Quadratic, damping: Array) -> tuple[Array, ...]:
+    """The Levenberg step on the free coordinates, its gain, `retreat`, the variances, and
+    whether the damping was too small to matter."""
     pressed = ((point <= 0) & (model.gradient <= 0)) | ((point >= 1) & (model.gradient >= 0))
     free = (model.scale > 0) & ~pressed
     unit = jnp.where(free, 1 / jnp.sqrt(model.scale), 0.0)
@@ -55,9 +55,9 @@ def _direction(point: Array, model: Quadratic, damping: Array) -> tuple[Array, A
     step = total(inverse * gradient[:, None])
     gain = total(step * gradient)
     spread = diagonal(inverse)
-    strict = definite & (damping * total(spread * free) < 0.1)  # damping can hide a flat direction
-    variance = jnp.where(strict[None], spread * unit * unit, jnp.inf)
-    return step * unit, gain / 2, gain / (total(step * step) + 1e-300), variance
+    undamped = ~(damping * total(spread * free) > 0.1)  # else it may hide a flat direction
+    variance = jnp.where((definite & undamped)[None], spread * unit * unit, jnp.inf)
+    return step * unit, gain / 2, gain / (total(step * step) + 1e-300), variance, undamped
 
 
 def _within_box(point: Array, step: Array) -> Array:
@@ -76,8 +76,9 @@ def ascend(
     tolerance: Array,
     max_steps: Array,
 ) -> Ascent:
-    """Climb from `point` until a step promises less than `tolerance`, in every lane.
+    """Climb from `point` until a step promises less than `tolerance`.
 
+    It returns once most lanes have stopped; the caller packs the others together and resumes them.
     `normalize` maps a point to one that is at least as good. The first step evaluates `point`.
     """
 
@@ -89,15 +90,16 @@ def ascend(
         point, model = select(better, (state.trial, reached), (old.point, state.model))
         damping = jnp.where(better, old.damping / 5, jnp.maximum(4 * old.damping, state.retreat))
         damping = jnp.where(first | resting, old.damping, damping)
-        move, gain, retreat, variance = _direction(point, model, damping)
+        move, gain, retreat, variance, undamped = _direction(point, model, damping)
         # Damping understates the gain, so a small one counts only undamped or after a failed step.
-        flat = ~(gain > tolerance) & (~better | ~(damping > _UNDAMPED) | ~(gain > 0))
+        flat = ~(gain > tolerance) & (~better | undamped)
         converged = jnp.where(resting, old.converged, flat)
         ascent = Ascent(point, model.value, damping, converged, old.steps + ~resting, variance)
         return _State(ascent, model, normalize(_within_box(point, move)), retreat)
 
     def climbing(state: _State) -> Array:
-        return jnp.any(~state.ascent.converged & (state.ascent.steps < max_steps))
+        active = ~state.ascent.converged & (state.ascent.steps < max_steps)
+        return 4 * jnp.sum(active) > len(active)
 
     lane = jnp.zeros(point.shape[-1])
     start = Ascent(point, lane, damping, lane > 0, lane.astype(int), point)
