@@ -123,11 +123,16 @@ def one_fit():
 def memory():
     x = np.random.default_rng(SEED).normal(size=(10**7, 10))
     x[: 4 * 10**6, 0] += 3
+    before = peak_gigabytes()
     run = timed(lambda: gaussians.fit(gaussians.points(x)), 1, warm_up=False)
-    weight = run.result.mixture.weights[1]
-    detail = f"the whole process, data included; {duration(run.wall)}; weight {weight:.4f} for 0.4"
-    ratio = peak_gigabytes() * 1e9 / x.nbytes
-    yield Row("Memory, d=10, m=10,000,000", ratio, "times the data", detail, at_most=3)
+    size, weight = x.nbytes / 1e9, run.result.mixture.weights[1]
+    detail = f"compiling included; {duration(run.wall)}; weight {weight:.4f} for 0.4"
+    added = (peak_gigabytes() - before) / size
+    yield Row(
+        "Memory that a fit adds, d=10, m=10,000,000", added, "times the data", detail, at_most=3
+    )
+    whole, detail = peak_gigabytes() / size, "with the caller's array, Python and JAX"
+    yield Row("Memory of that whole process", whole, "times the data", detail, at_most=3)
 
 
 def moment_methods():

@@ -37,13 +37,12 @@ class Cloud(NamedTuple):
 
     @classmethod
     def of(cls, data: Points) -> Self:
-        """The data, measured from their heaviest row so that a large offset costs no digits."""
+        """The data in their own units."""
         blocks = -(-data.n_rows // BLOCK)
         extra = -data.n_rows % (BLOCK if blocks > 1 else _RUN)
         x = jnp.pad(data.x, ((0, extra), (0, 0))).reshape(-1, blocks, _RUN, data.dimension)
         counts = jnp.pad(data.counts, (0, extra)).reshape(-1, blocks, _RUN)
-        change = data.x[jnp.argmax(data.counts)], None
-        return cls(x, counts.swapaxes(0, 1).reshape(blocks, -1), change)
+        return cls(x, counts.swapaxes(0, 1).reshape(blocks, -1), (jnp.zeros(data.dimension), None))
 
     @property
     def dimension(self) -> int:
@@ -59,6 +58,11 @@ class Cloud(NamedTuple):
         centre, matrix = self.change
         z = (self.points[:, i].reshape(-1, self.dimension) - centre[None]).T
         return z if matrix is None else product(matrix, z), self.counts[i]
+
+    def heaviest(self) -> Array:
+        """The point with the largest count."""
+        block, column = jnp.divmod(jnp.argmax(self.counts), self.counts.shape[1])
+        return self.block(block if self.n_blocks > 1 else 0)[0][:, column]
 
     def without(self, rows: Array) -> Self:
         return self._replace(counts=jnp.where(rows, 0.0, self.counts))

@@ -49,8 +49,8 @@ def _transform(mixture: Mixture, matrix: Array) -> Mixture:
 
 def isotropic_position(raw: Cloud) -> Position:
     """The position of a cloud that `Cloud.of` made, in one pass."""
-    assert raw.change is not None
-    totals = raw.totals()
+    origin = raw.heaviest()  # so that an offset costs no digits, and a constant has no variance
+    totals = raw._replace(change=(origin, None)).totals()
     mean = totals[0, 1:] / totals[0, 0]
     covariance = totals[1:, 1:] / totals[0, 0] - jnp.outer(mean, mean)
 
@@ -60,7 +60,7 @@ def isotropic_position(raw: Cloud) -> Position:
     lower, inverse = factor(covariance / jnp.outer(scale, scale) + _JITTER * jnp.eye(len(mean)))
     free = varies & (jnp.diag(lower) ** 2 > _DEPENDENT)
     dependent = jnp.where(free.all(), -1, jnp.argmin(free))
-    return Position(raw.change[0] + mean, scale[:, None] * lower, inverse / scale[None], dependent)
+    return Position(origin + mean, scale[:, None] * lower, inverse / scale[None], dependent)
 
 
 def one_gaussian(d: int) -> Mixture:

@@ -11,11 +11,13 @@ from jaxmix.gaussians.em import Peak, Prior, climb, log_odds
 from jaxmix.gaussians.isotropic import Position
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.outliers import unexplained
-from jaxmix.gaussians.race import Peaks
+from jaxmix.gaussians.race import Peaks, on_floor
 from jaxmix.gaussians.search import search
-from jaxmix.gaussians.shrinkage import BALANCE, shrink
+from jaxmix.gaussians.shrinkage import BALANCE, confusion, shrink
 from jaxmix.numerics.lanes import select
 from jaxmix.numerics.quasi_newton import Stopping
+
+_RESOLVED = 1e7  # past this many units, rounding would keep a climb from meeting its tolerance
 
 
 class Settings(NamedTuple):
@@ -65,7 +67,13 @@ def fit_maximum(
     yes = jnp.array(True)
     blank = _Draft(Peaks.none(d).full, prior, jnp.zeros(()), peeled, yes, yes)
     start, prior, share, wild, *_ = jax.lax.while_loop(lambda draft: draft.again, prepare, blank)
+    prior = prior._replace(balance=prior.balance * confusion(start.mixture))
     tame = cloud.without(wild)
-    stop = Stopping(settings.tolerance / m, settings.max_steps)
+    stop = Stopping(settings.tolerance / jnp.minimum(m, _RESOLVED), settings.max_steps)
     peak = climb(tame, tame.totals(), log_odds(start.mixture), prior, stop, start.correction)
-    return peak, {"steps": peak.steps, "shrinkage": share, "outliers": jnp.sum(cloud.counts * wild)}
+    return peak, {
+        "steps": peak.steps,
+        "shrinkage": share,
+        "outliers": jnp.sum(cloud.counts * wild),
+        "on_floor": on_floor(peak.mixture, prior.floor).any(),
+    }

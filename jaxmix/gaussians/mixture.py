@@ -19,6 +19,7 @@ from jaxmix.gaussians.sampling import Draws
 from jaxmix.gaussians.total_variation import total_variation
 from jaxmix.numerics.definite import eigh, factor, invert, product
 from jaxmix.numerics.precision import as_float, namespace
+from jaxmix.numerics.quadrics import outer
 
 _MAX_MATCHED = 6
 
@@ -82,14 +83,16 @@ class Mixture(BaseMixture[Points]):
     def separation(self, other: Self) -> Array:
         """The squared Hellinger distance of components that are scaled by their weights."""
         check_dimension(self, "the other mixture", other)
-        precision, log_det = invert((self.covariances[:, None] + other.covariances[None]) / 2)
-        own_log_det = invert(self.covariances)[1][:, None] + invert(other.covariances)[1][None]
-        gap = self.means[:, None] - other.means[None]
-        apart = jnp.sum(gap[..., None] * precision * gap[..., None, :], axis=(-2, -1))
-        overlap = jnp.exp(own_log_det / 4 - log_det / 2 - apart / 8)
-        a, b = self.weights[:, None], other.weights[None]
+        apart, a, b = self.bhattacharyya(other), self.weights[:, None], other.weights[None]
         # Components that do not overlap at all are still matched by nearness.
-        return a + b - 2 * jnp.sqrt(a * b) * overlap + 1e-6 * jnp.log1p(apart)
+        return a + b - 2 * jnp.sqrt(a * b) * jnp.exp(-apart) + 1e-6 * jnp.log1p(apart)
+
+    def bhattacharyya(self, other: Self) -> Array:
+        """-log ∫ √(pq) for each component p and each q of `other`. Traced, for one member."""
+        precision, log_det = invert((self.covariances[:, None] + other.covariances[None]) / 2)
+        own_log_dets = invert(self.covariances)[1][:, None] + invert(other.covariances)[1][None]
+        gap = self.means[:, None] - other.means[None]
+        return jnp.sum(outer(gap, gap) * precision, (-2, -1)) / 8 + log_det / 2 - own_log_dets / 4
 
     def sample_like(self, key: Any, data: Points) -> Points:
         return _sample_like(key, self, data, getattr(data, "room", None))

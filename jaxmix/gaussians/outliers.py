@@ -17,6 +17,8 @@ _MOST_UNITS = 5
 _MOST_SHARE = 0.05
 _SURPRISE = 15.0
 
+_State = tuple[Position, Array, Array, Array]
+
 
 def _far(d: int) -> float:
     """A χ² of d degrees exceeds this with chance below e^-15 (Laurent and Massart, 2000)."""
@@ -33,14 +35,17 @@ def peel(raw: Cloud, *, wanted: Array) -> tuple[Position, Array]:
 
     Returns the position of the rest, and which rows were set aside.
     """
-    State = tuple[Position, Array, Array, Array]
+    d = raw.dimension
 
-    def once(state: State) -> State:
+    def once(state: _State) -> _State:
         old_position, old_aside, aside, _ = state
         position = isotropic_position(raw.without(aside))
         squares = position.apply(raw).map(lambda z, _: sum(row * row for row in z))
         squares = jnp.where((raw.counts > 0) & ~aside, squares, 0.0)
-        wild = wanted & (squares > jnp.maximum(_far(raw.dimension), squares.max() / 4))
+        # A point stretches the covariance that it is measured by, the more so the fewer there are.
+        m = jnp.maximum(jnp.sum(raw.counts * ~aside), d + 2)
+        far = -(m - 1) * jnp.expm1(-_far(d) / (m - d - 1))
+        wild = wanted & (squares > jnp.maximum(far, squares.max() / 4))
 
         # If the points set aside were all that made some column vary, they stay.
         undo = (position.dependent >= 0) & aside.any()

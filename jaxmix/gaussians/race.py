@@ -42,11 +42,16 @@ class Rules(NamedTuple):
     """A full fit is of interest only if it beats the tied one by this much."""
 
 
-def is_spike(mixture: Mixture, m: Array, floor: Array) -> Array:
-    """Whether a component sits on too few points, or on tied values, to have a covariance."""
+def on_floor(mixture: Mixture, floor: Array) -> Array:
+    """For each component, whether the floor makes up most of its variance in some direction."""
     traces = jnp.trace(invert(mixture.covariances)[0], axis1=1, axis2=2)
-    on_floor = floor * traces > mixture.weights / 2
-    return (on_floor[0] != on_floor[1]) | (mixture.weights.min() * m < mixture.dimension + 0.5)
+    return floor * traces > mixture.weights / 2
+
+
+def is_spike(mixture: Mixture, m: Array, floor: Array) -> Array:
+    """Whether one component sits on too few points, or on tied values, to have a covariance."""
+    too_few = mixture.weights.min() * m < mixture.dimension + 0.5
+    return too_few | (on_floor(mixture, floor).sum() == 1)
 
 
 def race(cloud: Cloud, starts: Starts, prior: Prior, rules: Rules) -> Peaks:

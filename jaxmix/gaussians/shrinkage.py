@@ -13,12 +13,15 @@ from jax import Array
 from jaxmix.gaussians.em import Peak, Prior, departure
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.race import Peaks, is_spike
-from jaxmix.numerics.definite import invert
 from jaxmix.numerics.lanes import select
-from jaxmix.numerics.quadrics import outer
 
 BALANCE = 2.0
-"""Imagined units that the default gives to each component."""
+"""Imagined units that the default gives to each component, if the two overlap."""
+
+
+def confusion(mixture: Mixture) -> Array:
+    """1 for components whose points are hard to tell apart, falling to 0 as they separate."""
+    return jnp.minimum(2.5 * jnp.exp(-mixture.bhattacharyya(mixture)[0, 1]), 1.0)
 
 
 def _noise(d: int) -> float:
@@ -27,19 +30,16 @@ def _noise(d: int) -> float:
     return parameters / 2 + math.sqrt(2 * parameters)
 
 
-def _leeway(tied: Mixture) -> Array:
-    """Overlapping components can also trade points to suit the noise: up to as much again."""
-    gap = tied.means[0] - tied.means[1]
-    overlap = jnp.exp(-jnp.sum(outer(gap, gap) * invert(tied.covariances[0])[0]) / 8)
-    return jnp.minimum(2.5 * overlap, 1.0) * (1 - 1 / tied.dimension)
-
-
 def shrink(peaks: Peaks, prior: Prior, m: Array) -> tuple[Peak, Prior, Array]:
     """The peak to go on from, its prior, and the share of the difference that is given up."""
     tied, full = peaks
     d = full.mixture.dimension
     gain = full.value - tied.value
-    share = 1 / jnp.fmax(gain * m / _noise(d) - _leeway(tied.mixture), 1.0)
+    # Overlapping components can also trade points to suit the noise: up to as much again.
+    leeway = confusion(tied.mixture) * (1 - 1 / d)
+    share = 1 / jnp.fmax(gain * m / _noise(d) - leeway, 1.0)
+    # Covariances that clearly differ are left alone, since even a weak pull widens a narrow one.
+    share = jnp.where(share < 1, jnp.maximum(share - 0.1 / d, 0.0), 1.0)
     # A spike on a few points is chance. One on many tied values is in the data.
     few = full.mixture.weights.min() * m < 5 * (d + 1)
     share = jnp.where(is_spike(full.mixture, m, prior.floor) & few, 1.0, share)

@@ -165,10 +165,29 @@ def test_wild_points_do_not_cost_the_default_its_components(wild, d, gap):
     assert found.mixture.distance(fit(padded(x)).mixture) < 0.01
 
 
+def test_a_wild_first_row_in_few_points_is_set_aside():
+    x = draw(Mixture([0.4, 0.6], [0, 6], [1, 1]), 30)
+    for wild in (60, 1e12):
+        found = fit(padded(np.append(wild, x)))
+        assert found.mixture.distance(fit(padded(x)).mixture) < 1e-3
+
+
+def test_a_very_narrow_component_keeps_its_width():
+    truth = Mixture([0.4, 0.6], [0, 0], [1e-8, 1])
+    assert fit(gaussians.points(draw(truth, ROWS))).mixture.distance(truth) < 0.1
+
+
+def test_the_floor_is_reported_where_it_binds():
+    samples = padded([0, 1], [1e9, 3e9]), gaussians.points(draw(APART, ROWS))
+    assert [fit(data).diagnostics["on_floor"] for data in samples] == [True, False]
+    assert fit(samples[0]).status == jm.Status.OK
+
+
 def test_a_small_far_cluster_is_a_component():
     truth = Mixture([0.98, 0.02], [0, 50], [1, 1])
     found = fit(gaussians.points(draw(truth, ROWS)))
     assert found.diagnostics["outliers"] == 0
+    assert found.mixture.weights[1] == pytest.approx(np.mean(draw(truth, ROWS) > 25))
     np.testing.assert_allclose(found.mixture.means, truth.means, atol=1)
 
 
