@@ -19,6 +19,7 @@ from jaxmix.numerics.elementary import log
 from jaxmix.numerics.sparse import Entries, add_up, each
 
 _TINY = 1e-300
+_FEW_ROLLS = 16  # whose chances can be multiplied without logarithms, which cost more than the rest
 _MOMENTUM = 0.9
 _WEIGHTS = 0.01  # the weights are few, and an error in them moves every face
 _TRIAL_STEPS = 40
@@ -32,17 +33,41 @@ class Tallies(NamedTuple):
     rolls: Array
 
 
-def _normalised(log_joint: Array) -> tuple[Array, Array]:
-    """Each row's chance of each type, as k by rows, and its log chance under the mixture."""
-    top = log_joint.max(0) if len(log_joint) > 2 else jnp.maximum(log_joint[0], log_joint[-1])
-    joint = jnp.exp(log_joint - top[None])
+def _assign(
+    data: Rolls, weights: Array, chance: Callable[..., Array], *stacks: Array
+) -> tuple[Array, Array]:
+    """Each row's chance of each type, as k by rows, and its log chance under the mixture.
+
+    Under type j, a roll has `chance(entries, *(stack[j] for stack in stacks))`.
+    """
+
+    def product(weight: Array, *own: Array) -> Array:
+        powers = data.matrix.row_products(lambda e: _power(chance(e, *own), e.values, data.longest))
+        return weight * powers
+
+    def log_product(weight: Array, *own: Array) -> Array:
+        return jnp.log(weight) + data.matrix.row_sums(lambda e: e.values * log(chance(e, *own)))
+
+    top: Any = 0.0
+    if data.longest <= _FEW_ROLLS:
+        joint = each(product, weights, *stacks) + _TINY
+    else:
+        log_joint = each(log_product, weights, *stacks)
+        top = log_joint.max(0)
+        joint = jnp.exp(log_joint - top[None])
     total = add_up(joint)
     return joint / total[None], top + log(total)
 
 
-def _tally(data: Rolls, types: Array, trust: Array) -> Tallies:
-    mass = data.counts * trust
+def _power(x: Array, exponent: Array, most: int) -> Array:
+    """x to a small whole power, by squaring."""
+    result = jnp.ones_like(x)
+    for bit in range(most.bit_length()):
+        result, x = jnp.where(exponent & (1 << bit), result * x, result), x * x
+    return result
 
+
+def _tally(data: Rolls, types: Array, mass: Array) -> Tallies:
     def rolls(chances: Array) -> Array:
         return data.matrix.column_sums(lambda e: e.values * (e.of_row(mass) * e.of_row(chances)))
 
@@ -51,8 +76,8 @@ def _tally(data: Rolls, types: Array, trust: Array) -> Tallies:
 
 def responsibilities(data: Rolls, mixture: Mixture) -> tuple[Array, Array]:
     """The E step, with a floor under every chance so that no unit is impossible."""
-    sequences = data.matrix.times(log(mixture.probabilities + _TINY))
-    return _normalised(jnp.log(mixture.weights)[:, None] + sequences)
+    dice = mixture.probabilities + _TINY
+    return _assign(data, mixture.weights, lambda e, die: e.of_column(die), dice)
 
 
 class Plain(NamedTuple):
@@ -61,7 +86,7 @@ class Plain(NamedTuple):
     data: Rolls
 
     def tally(self, types: Array) -> Tallies:
-        return _tally(self.data, types, jnp.ones(self.data.n_rows))
+        return _tally(self.data, types, self.data.counts)
 
     def mixture(self, tallies: Tallies) -> Mixture:
         dice = tallies.rolls / jnp.maximum(tallies.rolls.sum(1, keepdims=True), _TINY)
@@ -81,8 +106,10 @@ class LeaveOneOut(NamedTuple):
     data: Rolls
     strength: Array
     apertures: Array
-    trust: Array
-    """The weight of each row's rolls: 1, but less for a record that would be much of its die."""
+    mass: Array
+    """The weight of each row's rolls: its count, but less if it would be much of its die."""
+    own: Array
+    """The part of that weight which is one unit and its copies."""
     totals: Array
     mean: Array
 
@@ -90,11 +117,12 @@ class LeaveOneOut(NamedTuple):
     def of(cls, data: Rolls, strength: Array) -> "LeaveOneOut":
         most = typical_aperture(data) * jnp.maximum(10, jnp.sqrt(data.m) / 2)
         trust = most / jnp.maximum(data.apertures, most)
-        totals = data.matrix.transpose_times((data.counts * trust)[None])[0]
-        return cls(data, strength, data.apertures, trust, totals, smoothed(totals))
+        mass, own = trust * data.counts, trust * data.copies
+        totals = data.matrix.transpose_times(mass[None])[0]
+        return cls(data, strength, data.apertures, mass, own, totals, smoothed(totals))
 
     def tally(self, types: Array) -> Tallies:
-        return _tally(self.data, types, self.trust)
+        return _tally(self.data, types, self.mass)
 
     def _dice(self, tallies: Tallies) -> Array:
         shares = jnp.maximum(tallies.rolls.sum(1, keepdims=True) / self.totals.sum(), _TINY)
@@ -110,23 +138,17 @@ class LeaveOneOut(NamedTuple):
 
     def expect(self, tallies: Tallies, types: Array) -> tuple[Array, Array]:
         """Score each unit without its own rolls or those of its bootstrap copies."""
-        own = self.data.copies * self.trust
-        others = jnp.maximum(self.totals.sum() - own * self.apertures, _TINY)
+        type_rolls, all_rolls = tallies.rolls.sum(1), self.totals.sum()
 
-        def log_joint(units: Array, rolls: Array, chances: Array, size: Array) -> Array:
-            type_rolls = rolls.sum()
+        def chance(e: Entries, rolls: Array, chances: Array, total: Array, scale: Array) -> Array:
+            own, length = e.of_row(self.own), e.of_row(self.apertures)
+            held = own * e.of_row(chances)
+            left = jnp.maximum(e.of_column(rolls) - held * e.values, 0.0)
+            per_share = (all_rolls - own * length) / jnp.maximum(total - held * length, 1e-3)
+            return (left * jnp.abs(per_share) + self.strength) * scale
 
-            def log_ratio(e: Entries) -> Array:
-                held = e.of_row(own) * e.of_row(chances)
-                left = jnp.maximum(e.of_column(rolls) - held * e.values, 0.0)
-                share = jnp.maximum(type_rolls - held * e.of_row(self.apertures), 1e-3)
-                return e.values * log(left * (e.of_row(others) / share) + self.strength)
-
-            ratios = self.data.matrix.row_sums(log_ratio)
-            return jnp.log(units / tallies.units.sum()) + ratios - self.apertures * jnp.log(size)
-
-        sizes = self._dice(tallies).sum(1)
-        return _normalised(each(log_joint, tallies.units, tallies.rolls, types, sizes))
+        weights, scales = tallies.units / tallies.units.sum(), 1 / self._dice(tallies).sum(1)
+        return _assign(self.data, weights, chance, tallies.rolls, types, type_rolls, scales)
 
 
 class Refined(NamedTuple):

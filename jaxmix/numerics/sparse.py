@@ -16,7 +16,8 @@ from jax import Array
 MAX_WIDTH = 16
 
 _STRIP_COST = 3  # entries that could be read in the time it takes to find a strip's row
-_CPU_BLOCK = 2**14  # entries whose temporaries stay in cache
+_UNROLL = 5  # positions; more take longer to compile than they save
+_CPU_BLOCK = 2**14  # strips whose temporaries stay in cache
 _UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -47,12 +48,12 @@ def each(function: Callable[..., Array], *stacks: Array) -> Array:
 
 
 class Entries(NamedTuple):
-    """Some strips of a matrix, as width by strips. `values` is 0 where there is no entry."""
+    """One position in a block of strips. `values` is 0 where there is no entry."""
 
     columns: Array
     values: Array
     rows: Array | None
-    start: Array | int
+    start: Array
 
     def of_column(self, vector: Array) -> Array:
         """The element of `vector` at each entry's column."""
@@ -61,12 +62,11 @@ class Entries(NamedTuple):
     def of_row(self, vector: Array) -> Array:
         """The element of `vector` at each entry's row."""
         if self.rows is None:
-            return jax.lax.dynamic_slice_in_dim(vector, self.start, self.values.shape[1])[None]
-        return vector.at[self.rows].get(**_UNCHECKED)[None]
+            return jax.lax.dynamic_slice_in_dim(vector, self.start, len(self.values))
+        return vector.at[self.rows].get(**_UNCHECKED)
 
     def row_numbers(self) -> Array:
-        rows = self.start + jnp.arange(self.values.shape[1]) if self.rows is None else self.rows
-        return rows[None]
+        return self.start + jnp.arange(len(self.values)) if self.rows is None else self.rows
 
 
 Term = Callable[[Entries], Array]
@@ -111,14 +111,11 @@ class Strips(NamedTuple):
 
     def row_sums(self, term: Term, dtype: Any = float) -> Array:
         """For each row, the sum of `term` over its entries."""
+        return self._by_row(jnp.add, term, jnp.zeros((), dtype))
 
-        def write(sums: Array, entries: Entries, fresh: Array) -> Array:
-            own = add_up(jnp.where(entries.values > 0, term(entries), 0).astype(dtype))
-            if entries.rows is None:
-                return jax.lax.dynamic_update_slice_in_dim(sums, own, entries.start, 0)
-            return sums.at[entries.rows].add(jnp.where(fresh, own, 0), **_UNCHECKED)
-
-        return self._sweep(write, jnp.zeros(self.shape[0], dtype))
+    def row_products(self, term: Term) -> Array:
+        """For each row, the product of `term` over its entries."""
+        return self._by_row(jnp.multiply, term, jnp.ones(()))
 
     def column_sums(self, term: Term) -> Array:
         """For each column, the sum of `term` over its entries."""
@@ -127,25 +124,52 @@ class Strips(NamedTuple):
     def tally(self, cell: Term, term: Term, size: int) -> Array:
         """For each of `size` cells, the sum of `term` over the entries in that `cell`."""
 
-        def add(sums: Array, entries: Entries, fresh: Array) -> Array:
-            terms = jnp.where((entries.values > 0) & fresh[None], term(entries), 0.0)
-            return sums.at[cell(entries)].add(terms, **_UNCHECKED)
+        def block(sums: Array, start: Array, fresh: Array) -> Array:
+            def add(sums: Array, entries: Entries) -> Array:
+                terms = jnp.where((entries.values > 0) & fresh, term(entries), 0.0)
+                return sums.at[cell(entries)].add(terms, **_UNCHECKED)
 
-        return self._sweep(add, jnp.zeros(size))
+            return self._across(add, sums, start, len(fresh))
 
-    def _sweep(self, update: Callable[[Array, Entries, Array], Array], sums: Array) -> Array:
+        return self._along(block, jnp.zeros(size))
+
+    def _by_row(self, combine: Callable[[Array, Array], Array], term: Term, unit: Array) -> Array:
+        def include(own: Array, entries: Entries) -> Array:
+            return combine(own, jnp.where(entries.values > 0, term(entries), unit))
+
+        def block(results: Array, start: Array, fresh: Array) -> Array:
+            own = self._across(include, jnp.full(len(fresh), unit), start, len(fresh))
+            if self.rows is None:
+                return jax.lax.dynamic_update_slice_in_dim(results, own, start, 0)
+            at = results.at[jax.lax.dynamic_slice_in_dim(self.rows, start, len(fresh))]
+            scatter = at.add if combine is jnp.add else at.multiply
+            return scatter(jnp.where(fresh, own, unit), **_UNCHECKED)
+
+        return self._along(block, jnp.full(self.shape[0], unit))
+
+    def _along(self, update: Callable[[Array, Array, Array], Array], state: Array) -> Array:
         """Visit the strips a block at a time, so that nothing as large as the matrix is made."""
-        width, total = self.columns.shape
-        on_cpu = jax.default_backend() == "cpu"
-        n_blocks = -(-total * width // (_CPU_BLOCK if on_cpu else _CPU_BLOCK**2))
+        total = self.columns.shape[1]
+        n_blocks = -(-total // (_CPU_BLOCK if jax.default_backend() == "cpu" else _CPU_BLOCK**2))
         size = -(-total // n_blocks)
 
-        def visit(i: Any, sums: Array) -> Array:
+        def visit(i: Any, state: Array) -> Array:
             start = jnp.minimum(i * size, total - size)  # the last block slides back into bounds
-            columns, values, rows = jax.tree.map(
-                lambda x: jax.lax.dynamic_slice_in_dim(x, start, size, -1), self[:3]
-            )
-            fresh = start + jnp.arange(size) >= i * size
-            return update(sums, Entries(columns, values, rows, start), fresh)
+            return update(state, start, start + jnp.arange(size) >= i * size)
 
-        return visit(0, sums) if n_blocks == 1 else jax.lax.fori_loop(0, n_blocks, visit, sums)
+        return visit(0, state) if n_blocks == 1 else jax.lax.fori_loop(0, n_blocks, visit, state)
+
+    def _across(
+        self, update: Callable[[Array, Entries], Array], state: Array, start: Array, size: int
+    ) -> Array:
+        """Visit a block one position at a time: XLA is fastest on plain vectors."""
+        rows = None if self.rows is None else jax.lax.dynamic_slice_in_dim(self.rows, start, size)
+
+        def visit(position: Array, state: Array) -> Array:
+            corner = jnp.asarray(position, start.dtype), start
+            columns, values = (jax.lax.dynamic_slice(x, corner, (1, size))[0] for x in self[:2])
+            return update(state, Entries(columns, values, rows, start))
+
+        width = len(self.columns)
+        done: Array = jax.lax.fori_loop(0, width, visit, state, unroll=width <= _UNROLL)
+        return done
