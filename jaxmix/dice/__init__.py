@@ -4,6 +4,18 @@ from jaxmix.dice.data import Rolls
 from jaxmix.dice.fitting import fit
 from jaxmix.dice.mixture import Mixture
 from jaxmix.dice.prediction import Prediction
+from jaxmix.dice.reduction import fit_segment
+from jaxmix.dice.segment import Segment
 from jaxmix.dice.tables import from_counts, from_pairs, rolls
 
-__all__ = ["Mixture", "Prediction", "Rolls", "fit", "from_counts", "from_pairs", "rolls"]
+__all__ = [
+    "Mixture",
+    "Prediction",
+    "Rolls",
+    "Segment",
+    "fit",
+    "fit_segment",
+    "from_counts",
+    "from_pairs",
+    "rolls",
+]

@@ -11,12 +11,15 @@ from jaxmix._core.data import Data
 from jaxmix._core.faults import Fault
 from jaxmix._core.records import array, label, static
 from jaxmix._core.sizing import bucket
+from jaxmix.numerics.lane_algebra import total
 from jaxmix.numerics.precision import is_concrete, namespace
-from jaxmix.numerics.sparse import MAX_WIDTH, Strips, add_up, layout
+from jaxmix.numerics.sparse import MAX_WIDTH, Strips, layout
 
 MAX_K = 100
 MAX_FACES = 50_000_000
 MAX_APERTURE = 2**31 - 1
+MAX_CELLS = 100_000_000
+"""The most that k times the units, or k times the faces, may come to."""
 
 
 class Room(NamedTuple):
@@ -60,6 +63,8 @@ class Rolls(Data):
     owners: Array | None = array(1)
     originals: Array | None = array(1, rows=True)
     """In a resample, the `counts` that it was drawn from."""
+    real_faces: Array | None = array(0)
+    """Within a fit, how many of the faces are not padding."""
     n_faces: int = static()
     longest: int = static()
     """No unit has more rolls than this."""
@@ -73,6 +78,10 @@ class Rolls(Data):
     def matrix(self) -> Strips:
         """The counts C, for matrix-free products. Traced, for one member."""
         return Strips(self.faces, self.repeats, self.owners, (self.n_rows, self.n_faces))
+
+    @property
+    def n_real(self) -> Any:
+        return self.n_faces if self.real_faces is None else self.real_faces
 
     def to_sparse(self) -> Any:
         """The counts of one data set, as a SciPy CSR array of units by faces."""
@@ -90,7 +99,7 @@ class Rolls(Data):
         if xp is np:
             rolls = np.asarray(self.repeats).sum(-2, dtype=float)
         else:
-            rolls = add_up(jnp.moveaxis(self.repeats, -2, 0).astype(float))
+            rolls = total(jnp.moveaxis(self.repeats, -2, 0).astype(float))
         if self.owners is None:
             return rolls
         size = {"minlength" if xp is np else "length": self.n_rows}
@@ -113,6 +122,11 @@ class Rolls(Data):
         return one + (self.counts - one) / jnp.maximum(self.originals, 1.0)
 
     @property
+    def independent(self) -> Array:
+        """How many different units are behind each row."""
+        return self.counts if self.originals is None else self.counts / self.copies.clip(1.0)
+
+    @property
     def max_k(self) -> Any:
         """2h+1 rolls identify as many generic dice as h rolls have outcomes, up to `MAX_K`.
 
@@ -121,13 +135,13 @@ class Rolls(Data):
         xp, aperture = namespace(self), self.aperture
         h = xp.expand_dims((aperture - 1) // 2, -1)
         i = xp.expand_dims(xp.arange(1.0, MAX_K), tuple(range(xp.ndim(aperture))))
-        factors = xp.where(i <= h, xp.minimum((self.n_faces - 1 + i) / i, MAX_K), 1.0)
+        factors = xp.where(i <= h, xp.minimum((self.n_real - 1 + i) / i, MAX_K), 1.0)
         outcomes = xp.round(xp.minimum(factors.prod(-1), MAX_K))
         return xp.where(aperture > 0, outcomes, 0).astype(int)
 
     def faults(self) -> Iterator[Fault]:
-        outside = (self.faces < 0) | (self.faces >= self.n_faces)
-        yield Fault("faces", f"must lie in 0..{self.n_faces - 1}", outside, self.faces, rank=2)
+        outside = (self.faces < 0) | (self.faces >= self.n_real)
+        yield Fault("faces", "must be from 0 to n_faces - 1", outside, self.faces, rank=2)
         yield from super().faults()
 
     def resample(self, key: Any) -> Self:

@@ -1,63 +1,63 @@
 """Fit k dice: a spectral start, then a refinement."""
 
-import math
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmix import coins
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_choice, check_size
 from jaxmix._core.results import Fit, Status, fail, fit_status
 from jaxmix.dice.clusters import cluster
-from jaxmix.dice.data import MAX_K, Rolls
-from jaxmix.dice.frequencies import smoothed
+from jaxmix.dice.data import MAX_CELLS, MAX_K, Rolls
+from jaxmix.dice.flattening import flattened
+from jaxmix.dice.frequencies import face_totals, smoothed
+from jaxmix.dice.lines import global_line
 from jaxmix.dice.mixture import Mixture
+from jaxmix.dice.reduction import reduce_to_coins
 from jaxmix.dice.refinement import LeaveOneOut, Plain, Refined, refine_best, responsibilities
 from jaxmix.dice.spectrum import Spectrum, spectrum
+from jaxmix.dice.stopping import STOPPING, or_defaults, stopping_faults
 from jaxmix.dice.triples import independent_dice
-
-MAX_CELLS = 100_000_000
-"""The most that k times the units, or k times the faces, may come to."""
+from jaxmix.dice.widening import widened
+from jaxmix.numerics.definite import in_turn
 
 # Each method's tolerance and most steps.
 _DEFAULTS = {"regularized": (0.03, 500), "mle": (1e-4, 10_000), "moments": (1e-6, 200)}
 _MLE_STARTS = 12
+_MOST_ON_A_LINE = 8  # dice that `"moments"` tells apart through coins
+_LENIENCE = 0.7  # at full strength, shrinkage pulls unequal weights together by more than noise
 _LEAST_STRENGTH = 0.5
 _DOUBT = 0.1  # the share of a start that is spread evenly, so that EM can overrule it
 
 
-def read_limits(defaults: tuple[float, int], tolerance: Any, max_steps: Any) -> tuple[Any, int]:
-    if isinstance(tolerance, int | float) and not 0 <= tolerance < math.inf:
-        raise ValueError(f"tolerance must be finite and at least 0, not {tolerance!r}")
-    steps = defaults[1] if max_steps is None else check_size("max_steps", max_steps)
-    return defaults[0] if tolerance is None else tolerance, steps
-
-
 def _refuse(data: Rolls, k: Any, **_: Any) -> None:
     k = check_size("k", k, most=MAX_K)
-    if k <= min(data.n_faces, 3) and data.repeats[:, 0].sum() > 2 and data.counts[0] > 0:
+    if k <= min(data.n_real, 3) and data.repeats[:, 0].sum() > 2 and data.counts[0] > 0:
         return  # the first unit settles it, without a pass over the data
     if k > data.max_k:
         hint = " From two rolls, fit_segment gives the line that the dice lie on." * (k > 1)
         raise ValueError(
             f"k={k} is more than the {data.max_k} dice that can be identified from "
-            f"{data.n_faces:,} faces when no unit has more than {data.aperture:.0f} rolls."
+            f"{int(data.n_real):,} faces when no unit has more than {data.aperture:.0f} rolls."
             + hint
             * int(data.aperture == 2)
         )
 
 
-@entry(refuse=_refuse)
+@widened
+@entry(arrays=STOPPING, faults=stopping_faults, refuse=_refuse)
 def fit(
     data: Rolls,
     k: int,
     method: str = "regularized",
     *,
     init: Mixture | None = None,
-    tolerance: float | None = None,
-    max_steps: int | None = None,
+    tolerance: Any = None,
+    max_steps: Any = None,
 ) -> Fit[Mixture]:
     """Fit a mixture of k dice.
 
@@ -76,67 +76,85 @@ def fit(
     k = check_size("k", k, most=MAX_K)
     check_size("k times the number of units", k * data.n_rows, most=MAX_CELLS)
     check_size("k times the number of faces", k * data.n_faces, most=MAX_CELLS)
-    limits = read_limits(_DEFAULTS[method], tolerance, max_steps)
+    stopping = or_defaults(_DEFAULTS[method], tolerance, max_steps)
     if init is not None and method == "moments":
         raise ValueError('init has no use with method="moments"')
     if init is not None and (not isinstance(init, Mixture) or init.k != k):
         raise ValueError(f"init must be a dice.Mixture of {k} components")
+    # One data set fills a core, and in turn none waits for the slowest.
+    return in_turn(functools.partial(_fit, k=k, method=method))(data, init, stopping)
 
+
+Estimate = tuple[Mixture, Array, dict[str, Array]]
+
+
+def _fit(data: Rolls, init: Mixture | None, stopping: Any, *, k: int, method: str) -> Fit[Mixture]:
     diagnostics: dict[str, Array]
     if k == 1:
         mixture, converged, diagnostics = _one_die(data, method), jnp.bool(True), {}
     elif method == "moments":
-        mixture, converged, diagnostics = _by_moments(data, k, *limits)
+        mixture, converged, diagnostics = _by_moments(data, k, *stopping)
     else:
         refiner = _regularized if method == "regularized" else _maximum_likelihood
-        mixture, converged, diagnostics = refiner(data, k, init, *limits)
+        mixture, converged, diagnostics = refiner(data, k, init, *stopping)
     mixture = mixture.in_order()
     status = fit_status(mixture.weights, converged)
     result = Fit(mixture, mixture.log_likelihood(data), status, diagnostics)
     return fail(result, k > data.max_k, Status.NOT_IDENTIFIED)
 
 
-Estimate = tuple[Mixture, Array, dict[str, Array]]
-
-
 def _one_die(data: Rolls, method: str) -> Mixture:
-    totals = data.matrix.transpose_times(data.counts[None])[0]
-    die = smoothed(totals) if method == "regularized" else totals / totals.sum()
+    totals = face_totals(data)
+    die = smoothed(totals, data.n_real) if method == "regularized" else totals / totals.sum()
     return Mixture.unchecked(weights=jnp.ones(1), probabilities=die[None])
 
 
-def _by_moments(data: Rolls, k: int, tolerance: float, max_steps: int) -> Estimate:
-    found = spectrum(data, k - 1, tolerance, max_steps)
+def _by_moments(data: Rolls, k: int, *stopping: Any) -> Estimate:
+    found = spectrum(data, k - 1, *stopping)
     mixture = independent_dice(data, found, found.rank)
+    if 2 < k <= min((data.longest + 1) // 2, _MOST_ON_A_LINE):
+        collinear = (found.rank == 1) & (data.aperture >= 2 * k - 1)
+
+        def on_a_line() -> Mixture:
+            learn = functools.partial(coins.fit, k=k, method="moments")
+            segment = reduce_to_coins(data, found, global_line(found), learn).mixture
+            return Mixture.unchecked(weights=segment.weights, probabilities=segment.probabilities)
+
+        mixture = jax.lax.cond(collinear, on_a_line, lambda: mixture)
     return mixture, found.converged | (found.rank == 0), _spectral_diagnostics(found)
 
 
-def _regularized(data: Rolls, k: int, init: Mixture | None, *limits: Any) -> Estimate:
+def _regularized(data: Rolls, k: int, init: Mixture | None, *stopping: Any) -> Estimate:
     found = spectrum(data, k - 1)
     # Under the prior, the correlation between two rolls of a unit is 1 / (A + 1) in each direction.
-    strength = jnp.maximum(1 / jnp.maximum(found.signal.mean(), 1e-9) - 1, _LEAST_STRENGTH)
-    steps, several = LeaveOneOut.of(data, strength), found.rank > 0
-    refined = _refine(steps, found, init, 1 if k == 2 else 2, limits[0], limits[1] * several)
+    matched = 1 / jnp.maximum(found.signal.mean(), 1e-9) - 1
+    strength = jnp.maximum(_LENIENCE * matched, _LEAST_STRENGTH)
 
-    mixture = steps.mixture(refined.tallies)
-    one = Mixture.unchecked(
-        weights=jnp.eye(k)[0], probabilities=jnp.broadcast_to(steps.mean, (k, data.n_faces))
-    )
-    mixture = _without_empty(mixture, least=0.5 / data.m)
-    mixture = jax.tree.map(lambda a, b: jnp.where(several, a, b), mixture, one)
-    diagnostics = {"steps": refined.steps, "strength": strength, **_spectral_diagnostics(found)}
-    return mixture, refined.converged | ~several, diagnostics
+    def several() -> tuple[Mixture, Array, Array]:
+        steps = LeaveOneOut.of(data, strength)
+        refined = _refine(steps, found, init, 1 if k == 2 else 2, *stopping)
+        mixture = _without_empty(steps.mixture(refined.tallies), least=0.5 / data.m)
+        mixture = flattened(mixture, data, found) if k > 2 else mixture
+        return mixture, refined.converged, refined.steps
+
+    def one() -> tuple[Mixture, Array, Array]:
+        copies = _one_die(data, "regularized").take(jnp.zeros(k, int))
+        return copies.replace(weights=jnp.eye(k)[0]), jnp.bool(True), jnp.zeros((), int)
+
+    mixture, converged, steps = jax.lax.cond(found.rank > 0, several, one)
+    diagnostics = {"steps": steps, "strength": strength, **_spectral_diagnostics(found)}
+    return mixture, converged, diagnostics
 
 
-def _maximum_likelihood(data: Rolls, k: int, init: Mixture | None, *limits: Any) -> Estimate:
+def _maximum_likelihood(data: Rolls, k: int, init: Mixture | None, *stopping: Any) -> Estimate:
     steps = Plain(data)
-    refined = _refine(steps, spectrum(data, k - 1), init, _MLE_STARTS, *limits)
+    refined = _refine(steps, spectrum(data, k - 1), init, _MLE_STARTS, *stopping)
     mixture = _without_empty(steps.mixture(refined.tallies), least=1e-12)
     return mixture, refined.converged, {"steps": refined.steps}
 
 
 def _refine(
-    steps: Plain | LeaveOneOut, found: Spectrum, init: Mixture | None, n_starts: int, *limits: Any
+    steps: Plain | LeaveOneOut, found: Spectrum, init: Mixture | None, n_starts: int, *stopping: Any
 ) -> Refined:
     """Refine `init`, or else the best of: third moments, clusters, and arbitrary types."""
     data, k = steps.data, len(found.scores) + 1
@@ -153,18 +171,19 @@ def _refine(
         return (1 - _DOUBT) * cluster(data, found, k, jax.random.key(i)) + _DOUBT / k
 
     def at_random(i: Array) -> Array:
-        noise = jax.random.uniform(jax.random.key(i), (k, data.n_faces))
-        dice = found.pairs.mean[None] * noise**2
+        noise = jax.random.uniform(jax.random.key(i), (data.n_faces, k))
+        dice = found.pairs.mean[None] * noise.T**2
         dice /= dice.sum(1, keepdims=True)
         return from_mixture(Mixture.unchecked(weights=jnp.ones(k) / k, probabilities=dice), _DOUBT)
 
     if init is not None:
-        if init.n_faces != data.n_faces:
-            raise ValueError(f"init has {init.n_faces:,} faces but the data have {data.n_faces:,}")
-        return refine_best(steps, lambda _: from_mixture(init, 1e-9), 1, *limits)
+        return refine_best(steps, lambda _: from_mixture(init, 1e-9), 1, *stopping)
     kinds = [from_moments, from_clusters, at_random][:n_starts]
     return refine_best(
-        steps, lambda i: jax.lax.switch(jnp.where(i > 0, 2 - i % 2, 0), kinds, i), n_starts, *limits
+        steps,
+        lambda i: jax.lax.switch(jnp.where(i > 0, 2 - i % 2, 0), kinds, i),
+        n_starts,
+        *stopping,
     )
 
 

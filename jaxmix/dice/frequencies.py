@@ -1,23 +1,38 @@
 """The overall chance of each face, smoothed so that new data can be scored."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
+
+from jaxmix.dice.data import Rolls
 
 _MOST_FOR_UNSEEN = 0.5  # rolls
 
 
-def smoothed(totals: Array) -> Array:
+def face_totals(data: Rolls) -> Array:
+    return data.matrix.transpose_times(data.counts[None])[0]
+
+
+def onto_simplex(dice: Array, data: Rolls) -> Array:
+    """Clip face by face at about half a roll, so that a noisy face moves no other by much."""
+    totals = face_totals(data)
+    clipped = jnp.maximum(dice, (smoothed(totals, data.n_real) / (totals + 1) / 2)[None])
+    return clipped / clipped.sum(1, keepdims=True)
+
+
+def smoothed(totals: Array, n: Any) -> Array:
     """The posterior mean of r under a symmetric Dirichlet prior that is fitted to the `totals`.
 
     That prior is all but flat where frequencies are skewed, so faces that were never seen get at
     least their share of the Good-Turing estimate.
     """
-    n, rolls = len(totals), totals.sum()
+    real, rolls = jnp.arange(len(totals)) < n, totals.sum()
     # The squared coefficient of variation of r, less the part that sampling adds.
     variation = n * (totals @ totals - rolls) / jnp.maximum(rolls * (rolls - 1), 1e-300) - 1
     noise = jnp.sqrt(2 * n) / rolls  # its standard error, for one fair die
     prior = 1 / jnp.maximum(variation, noise)
-    unseen, once = totals == 0, (totals > 0) & (totals <= 1)
+    unseen, once = real & (totals == 0), (totals > 0) & (totals <= 1)
     turing = jnp.minimum((once.sum() + 1) / jnp.maximum(unseen.sum(), 1), _MOST_FOR_UNSEEN)
-    counts = jnp.where(unseen, jnp.maximum(prior, turing), totals + prior)
+    counts: Array = jnp.where(unseen, jnp.maximum(prior, turing), totals + prior) * real
     return counts / counts.sum()

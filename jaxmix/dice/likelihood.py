@@ -20,9 +20,13 @@ def log_orderings(data: Rolls) -> Array:
 
 def log_sequence(data: Rolls, die: Array) -> Array:
     """For each unit, the log of the chance that `die` gives its rolls in one given order."""
-    if len(die) != data.n_faces:
+    check_faces(len(die), data)
+    return data.matrix.times(jnp.log(die)[None])[0]
+
+
+def check_faces(n_faces: int, data: Rolls) -> None:
+    if n_faces != data.n_faces:
         raise ValueError(
-            f"the dice have {len(die):,} faces but the data have {data.n_faces:,}. "
+            f"the dice have {n_faces:,} faces but the data have {data.n_faces:,}. "
             "Build the data with n_faces= or like=."
         )
-    return data.matrix.times(jnp.log(die)[None])[0]

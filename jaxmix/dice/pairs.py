@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxmix.dice.data import Rolls
 from jaxmix.numerics.elementary import log
-from jaxmix.numerics.sparse import Strips
+from jaxmix.numerics.sparse import Strips, each
 
 
 def typical_aperture(data: Rolls) -> Array:
@@ -41,12 +41,22 @@ class Pairs(NamedTuple):
         rolls = data.apertures
         influence = jnp.where(rolls > 1, influence, 0.0)
         weights = influence / jnp.maximum(influence.sum() * rolls * (rolls - 1), 1e-300)
-        own, mean = data.matrix.transpose_times(jnp.stack([weights, weights * (rolls - 1)]))
+        own = data.matrix.column_sums(lambda e: e.values * e.of_row(weights))
+        mean = data.matrix.column_sums(
+            lambda e: e.values * e.of_row(weights) * (e.of_row(rolls) - 1)
+        )
         return cls(data.matrix, weights, own, mean)
 
     def covariance_times(self, scores: Array) -> Array:
         """(M - rrᵀ) y, for each row y of `scores`."""
-        paired = self.matrix.transpose_times(self.weights[None] * self.matrix.times(scores))
+
+        def pair_up(y: Array) -> Array:
+            totals = self.matrix.row_sums(lambda e: e.values * e.of_column(y))
+            return self.matrix.column_sums(
+                lambda e: e.values * e.of_row(self.weights) * e.of_row(totals)
+            )
+
+        paired = each(pair_up, scores)
         return paired - self.own[None] * scores - jnp.outer(scores @ self.mean, self.mean)
 
     def standardised(self, scores: Array) -> Array:

@@ -16,7 +16,8 @@ from jaxmix.dice.frequencies import smoothed
 from jaxmix.dice.mixture import Mixture
 from jaxmix.dice.pairs import typical_aperture
 from jaxmix.numerics.elementary import log
-from jaxmix.numerics.sparse import Entries, add_up, each
+from jaxmix.numerics.lane_algebra import total
+from jaxmix.numerics.sparse import Entries, each
 
 _TINY = 1e-300
 _FEW_ROLLS = 16  # whose chances can be multiplied without logarithms, which cost more than the rest
@@ -55,8 +56,8 @@ def _assign(
         log_joint = each(log_product, weights, *stacks)
         top = log_joint.max(0)
         joint = jnp.exp(log_joint - top[None])
-    total = add_up(joint)
-    return joint / total[None], top + log(total)
+    mixed = total(joint)
+    return joint / mixed[None], top + log(mixed)
 
 
 def _power(x: Array, exponent: Array, most: int) -> Array:
@@ -115,19 +116,26 @@ class LeaveOneOut(NamedTuple):
 
     @classmethod
     def of(cls, data: Rolls, strength: Array) -> "LeaveOneOut":
-        most = typical_aperture(data) * jnp.maximum(10, jnp.sqrt(data.m) / 2)
+        most = typical_aperture(data) * jnp.maximum(10, jnp.sqrt(data.m) / 10)
         trust = most / jnp.maximum(data.apertures, most)
         mass, own = trust * data.counts, trust * data.copies
         totals = data.matrix.transpose_times(mass[None])[0]
-        return cls(data, strength, data.apertures, mass, own, totals, smoothed(totals))
+        return cls(data, strength, data.apertures, mass, own, totals, smoothed(totals, data.n_real))
 
     def tally(self, types: Array) -> Tallies:
         return _tally(self.data, types, self.mass)
 
+    def _shares(self, tallies: Tallies) -> Array:
+        return jnp.maximum(tallies.rolls.sum(1) / self.totals.sum(), _TINY)
+
+    def _prior(self, tallies: Tallies) -> Array:
+        """A π/ω, where π is the types' share of a typical face: shrinking then moves no total."""
+        typical = tallies.rolls @ (1 / (self.totals + self.strength))
+        return self.strength * jnp.maximum(typical / typical.sum(), _TINY) / self._shares(tallies)
+
     def _dice(self, tallies: Tallies) -> Array:
-        shares = jnp.maximum(tallies.rolls.sum(1, keepdims=True) / self.totals.sum(), _TINY)
-        base = self.mean / (self.totals + self.strength)
-        return base[None] * (tallies.rolls / shares + self.strength)
+        counts = tallies.rolls / self._shares(tallies)[:, None] + self._prior(tallies)[:, None]
+        return counts * (self.mean / (self.totals + self.strength))[None]
 
     def mixture(self, tallies: Tallies) -> Mixture:
         dice = self._dice(tallies)
@@ -140,15 +148,17 @@ class LeaveOneOut(NamedTuple):
         """Score each unit without its own rolls or those of its bootstrap copies."""
         type_rolls, all_rolls = tallies.rolls.sum(1), self.totals.sum()
 
-        def chance(e: Entries, rolls: Array, chances: Array, total: Array, scale: Array) -> Array:
+        def chance(e: Entries, rolls: Array, chances: Array, *per_type: Array) -> Array:
+            size, prior, scale = per_type
             own, length = e.of_row(self.own), e.of_row(self.apertures)
             held = own * e.of_row(chances)
             left = jnp.maximum(e.of_column(rolls) - held * e.values, 0.0)
-            per_share = (all_rolls - own * length) / jnp.maximum(total - held * length, 1e-3)
-            return (left * jnp.abs(per_share) + self.strength) * scale
+            per_share = (all_rolls - own * length) / jnp.maximum(size - held * length, 1e-3)
+            return (left * jnp.abs(per_share) + prior) * scale
 
         weights, scales = tallies.units / tallies.units.sum(), 1 / self._dice(tallies).sum(1)
-        return _assign(self.data, weights, chance, tallies.rolls, types, type_rolls, scales)
+        per_type = type_rolls, self._prior(tallies), scales
+        return _assign(self.data, weights, chance, tallies.rolls, types, *per_type)
 
 
 class Refined(NamedTuple):
@@ -181,11 +191,11 @@ def refine(steps: Plain | LeaveOneOut, types: Array, tolerance: Any, max_steps: 
     def step(state: tuple[Refined, Array, Array]) -> tuple[Refined, Array, Array]:
         old, velocity, momentum = state
         target, scores = steps.expect(old.tallies, old.types)
-        agree = add_up((target - old.types) * velocity) @ counts >= 0
+        agree = total((target - old.types) * velocity) @ counts >= 0
         momentum = jnp.where(agree, jnp.minimum(momentum + (1 - momentum) / 3, _MOMENTUM), 0.0)
         # The floor is because a chance that reached 0 would never leave it.
         types = jnp.maximum(target + momentum * velocity, target / 4)
-        types = jnp.where(agree, types / add_up(types)[None], (old.types + target) / 2)
+        types = jnp.where(agree, types / total(types)[None], (old.types + target) / 2)
         tallies = steps.tally(types)
         converged = agree & ~(_distance(tallies, old.tallies) > tolerance**2)
         converged |= ~(_distance(tallies, old.tallies) > tolerance**2 / 16)

@@ -78,6 +78,7 @@ class Rolling(Plan[Rolls]):
             repeats.astype(repeats_type(self.longest)),
             owners,
             None,
+            None,
             mixture.n_faces,
             self.longest,
             self.room,

@@ -17,7 +17,7 @@ ROUGH = 0.05
 
 _ROUGH_STEPS = 40
 _FOLDS = 5
-_THRESHOLD = 3.5  # standard errors, for one direction
+_THRESHOLD = 4.3  # standard errors, which one die passes about once in a thousand times
 _FURTHER = 2.5
 _MOST_FROM_ONE_UNIT = 4.0
 
@@ -65,27 +65,25 @@ def _held_out_share(data: Rolls, fold: Array) -> Array:
 
     A row of many units is shared out with the variance that drawing them one by one would have.
     """
-    own_fold = jnp.floor((arbitrary(data.n_rows) + 0.5) * _FOLDS)
-    independent = jnp.maximum(data.counts / jnp.maximum(data.copies, 1.0), 1.0)
-    return 1 / _FOLDS + ((own_fold == fold) - 1 / _FOLDS) * jax.lax.rsqrt(independent)
+    own_fold = ((arbitrary(data.n_rows) + 0.5) * _FOLDS).astype(jnp.uint8)
+    spread = jax.lax.rsqrt(jnp.maximum(data.independent, 1.0))
+    return 1 / _FOLDS + ((own_fold == fold.astype(jnp.uint8)) - 1 / _FOLDS) * spread
 
 
 def _agreement(data: Rolls, share: Array, scores: Array) -> Array:
     """Sums over held-out units of how far the standardised `scores` of their rolls agree."""
     rolls = data.apertures
-    n_pairs = jnp.maximum(rolls * (rolls - 1), 1.0)
+    scale = jax.lax.rsqrt(2 * jnp.maximum(rolls * (rolls - 1), 1.0))
     share = jnp.where(rolls > 1, share, 0.0)
-    units, weights = share * data.counts / jnp.maximum(data.copies, 1.0), share * influence(data)
+    units, weights = share * data.independent, share * influence(data)
 
     def sums(y: Array) -> Array:
-        total, squares = data.matrix.times(jnp.stack([y, y**2]))
-        products = total**2 - squares
+        squares = data.matrix.row_sums(lambda e: e.values * e.of_column(y) ** 2)
+        products = data.matrix.times(y[None])[0] ** 2 - squares
         # With one die, this has mean 0 and variance 1. Rare faces give it a long tail.
-        t = jnp.minimum(products * jax.lax.rsqrt(2 * n_pairs), _MOST_FROM_ONE_UNIT)
-        t = jnp.maximum(t, -_MOST_FROM_ONE_UNIT)
-        return jnp.stack(
-            [units @ t, units @ t**2, units.sum(), weights @ (products / n_pairs), weights.sum()]
-        )
+        t = jnp.clip(products * scale, -_MOST_FROM_ONE_UNIT, _MOST_FROM_ONE_UNIT)
+        correlation = weights @ (products * scale * scale * 2)
+        return jnp.stack([units @ t, units @ t**2, units.sum(), correlation, weights.sum()])
 
     return each(sums, scores).T
 
@@ -121,7 +119,7 @@ def spectrum(
         in_doubt, hold_out, (jnp.zeros((), int), jnp.zeros((5, d)), start)
     )
     # A little of the first start stands in for any vector that the fold could not give.
-    top = _eigenpairs(pairs, vectors + 1e-3 * start / data.n_faces**0.5, tolerance, max_steps)
+    top = _eigenpairs(pairs, vectors + 1e-3 * start / data.n_real**0.5, tolerance, max_steps)
 
     scale = _scale(pairs)[None]
     whiten = jnp.where(top.values > 1e-10, top.values**-0.5, 0.0)[:, None]

@@ -227,7 +227,7 @@ def _finish(faces: Any, repeats: Any, owners: Any, counts: Any, n_faces: int, mo
     longest = round_aperture(most)
     faces = faces.astype(np.int32, copy=False)
     repeats = repeats.astype(repeats_type(longest), copy=False)
-    data = Rolls(counts, faces, repeats, owners, None, n_faces, longest, None)
+    data = Rolls(counts, faces, repeats, owners, None, None, n_faces, longest, None)
     if is_concrete(data):
         raise_first(data.faults())
         return data.replace(room=data.design()[1])

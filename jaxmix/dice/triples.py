@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.dice.data import Rolls
+from jaxmix.dice.frequencies import onto_simplex
 from jaxmix.dice.mixture import Mixture
 from jaxmix.dice.pairs import influence
 from jaxmix.dice.spectrum import Spectrum
@@ -52,8 +53,8 @@ def _orthogonal_factors(tensor: Array, used: Array) -> Array:
         rows = jax.lax.fori_loop(0, _ROTATIONS, rotate, rows) if k > 2 else rows
         return rows, jnp.sum(images(rows) * rows)
 
-    rows, fits = jax.vmap(solve)(arbitrary(_RESTARTS if k > 2 else 1, k))
-    return rows[jnp.argmax(fits)]
+    rows, fits = jax.lax.map(solve, arbitrary(_RESTARTS if k > 2 else 1, k))
+    return jnp.take(rows, jnp.argmax(fits), axis=0)
 
 
 def independent_dice(data: Rolls, found: Spectrum, rank: Array) -> Mixture:
@@ -72,11 +73,5 @@ def independent_dice(data: Rolls, found: Spectrum, rank: Array) -> Mixture:
     rows = _orthogonal_factors(tensor, used)
     weights = jnp.where(used, rows[:, 0] ** 2, 0.0)
     means = jnp.where(weights[:, None] > 1e-12, rows[:, 1:] / rows[:, :1], 0.0)
-    dice = found.pairs.mean[None] + means @ found.directions
-    return Mixture.unchecked(weights=weights / weights.sum(), probabilities=onto_simplex(dice))
-
-
-def onto_simplex(dice: Array) -> Array:
-    """Clip face by face, so that one noisy face moves no other by much."""
-    clipped = jnp.maximum(dice, 0.0)
-    return clipped / clipped.sum(-1, keepdims=True)
+    dice = onto_simplex(found.pairs.mean[None] + means @ found.directions, data)
+    return Mixture.unchecked(weights=weights / weights.sum(), probabilities=dice)

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxmix.numerics.binomial import uniform
 from jaxmix.numerics.blocks import building_block
+from jaxmix.numerics.definite import eigh
 
 Product = Callable[[Array], Array]
 
@@ -67,12 +68,12 @@ def _rayleigh_ritz(gram: Array, projected: Array, d: int) -> tuple[Array, Array]
     """The d largest solutions of `projected` c = θ `gram` c, where `gram` may be singular."""
     lengths = jnp.diag(gram)
     scale = jnp.where(lengths > 1e-28, jax.lax.rsqrt(lengths), 0.0)
-    spread, axes = jnp.linalg.eigh(scale[:, None] * gram * scale[None])
+    spread, axes = eigh(scale[:, None] * gram * scale[None])
     kept = spread > _DEPENDENT
     whiten = scale[:, None] * axes * jnp.where(kept, jax.lax.rsqrt(spread), 0.0)[None]
     small = whiten.T @ projected @ whiten
     floor = -1 - jnp.abs(small).sum()  # sends the dropped directions to the bottom
-    values, mix = jnp.linalg.eigh(small + jnp.diag(jnp.where(kept, 0.0, floor)))
+    values, mix = eigh(small + jnp.diag(jnp.where(kept, 0.0, floor)))
     real = values > floor + 0.5
     return jnp.where(real, values, 0.0)[::-1][:d], (whiten @ mix).T[::-1][:d]
 
@@ -103,12 +104,12 @@ def bucket_power_iteration(
         values = dot(x, image)
         residual = image - spread(values) * x
         error = jnp.sqrt(dot(residual, residual))
-        # Plain powers would find the eigenvalue of largest magnitude, which may be negative. The
-        # shift passes half of any such value, and what is left of it is then the smaller.
+        # Plain powers would find the eigenvalue of largest magnitude, which may be negative. As
+        # the iterate leans towards such a one, the shift grows until it no longer wins.
         shift = jnp.maximum(shift, error - jnp.minimum(values, 0.0))
-        settled = ~jnp.any(error > tolerance * (jnp.abs(values) + shift))
-        following = normalised(image + spread(shift) * x)
-        return number + 1, Eigenpairs(values, x, image, settled), shift, following
+        moving = error > tolerance * (jnp.abs(values) + shift)
+        following = jnp.where(moving[buckets], normalised(image + spread(shift) * x), x)
+        return number + 1, Eigenpairs(values, x, image, ~moving.any()), shift, following
 
     x, zeros = normalised(arbitrary(len(buckets))), jnp.zeros(n_buckets)
     pairs: Eigenpairs = jax.lax.while_loop(

@@ -4,7 +4,6 @@ Sums within a strip are unrolled, which is several times faster than a segment s
 entries, and a long row takes more strips instead of widening the others.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from jax import Array
 MAX_WIDTH = 16
 
 _STRIP_COST = 3  # entries that could be read in the time it takes to find a strip's row
-_UNROLL = 5  # positions; more take longer to compile than they save
+_UNROLL = 5  # positions. More, or those of a small matrix, cost more to compile than they save
 _CPU_BLOCK = 2**14  # strips whose temporaries stay in cache
 _UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -32,11 +31,6 @@ def layout(lengths: Any, counts: Any) -> tuple[int, int | None]:
     if longest <= MAX_WIDTH and counts.sum() * longest <= strips[width] * (width + _STRIP_COST):
         return longest, None
     return width, max(strips[width], 1)
-
-
-def add_up(terms: Array) -> Array:
-    """`terms.sum(0)`. XLA fuses a few additions with their neighbours, but not a reduction."""
-    return functools.reduce(jnp.add, terms) if len(terms) <= MAX_WIDTH else terms.sum(0)
 
 
 def each(function: Callable[..., Array], *stacks: Array) -> Array:
@@ -170,6 +164,7 @@ class Strips(NamedTuple):
             columns, values = (jax.lax.dynamic_slice(x, corner, (1, size))[0] for x in self[:2])
             return update(state, Entries(columns, values, rows, start))
 
-        width = len(self.columns)
-        done: Array = jax.lax.fori_loop(0, width, visit, state, unroll=width <= _UNROLL)
+        width, total = self.columns.shape
+        unroll = width <= _UNROLL and total > _CPU_BLOCK
+        done: Array = jax.lax.fori_loop(0, width, visit, state, unroll=unroll)
         return done
