@@ -39,7 +39,9 @@ def random_truths(k, count):
 def draw(truth, aperture, count):
     table = truth.expected(1, aperture)
     chances = table.counts / table.counts.sum(-1, keepdims=True)
-    return table.replace(counts=np.random.default_rng(0).multinomial(M, chances, count).astype(float))
+    return table.replace(
+        counts=np.random.default_rng(0).multinomial(M, chances, count).astype(float)
+    )
 
 
 def baseline(data, k, seconds=1.0):
@@ -47,19 +49,25 @@ def baseline(data, k, seconds=1.0):
     from bench import baseline_em
 
     fit = partial(baseline_em.fit, data.heads.astype(int), data.tosses.astype(int))
-    count = min(len(data.counts), int(seconds / timed(lambda: fit(data.counts[:100], k), 1).cpu * 100))
+    count = min(
+        len(data.counts), int(seconds / timed(lambda: fit(data.counts[:100], k), 1).cpu * 100)
+    )
     timing = timed(lambda: fit(data.counts[:count], k), 2, warm_up=False)
     return timing.cpu / count, log_likelihood(data[:count], *timing.result)
 
 
 def log_likelihood(data, weights, biases):
-    chances = stats.binom.pmf(data.heads[:, None], data.tosses[:, None], np.asarray(biases)[:, None])
+    chances = stats.binom.pmf(
+        data.heads[:, None], data.tosses[:, None], np.asarray(biases)[:, None]
+    )
     return np.sum(data.counts * np.log(np.einsum("rck,rk->rc", chances, weights)), axis=1)
 
 
 def compared(ours, theirs):
     gain = ours[: len(theirs)] - theirs
-    return f"over 0.01 nat worse in {np.mean(gain < -0.01):.2%}, better in {np.mean(gain > 0.01):.1%}"
+    return (
+        f"over 0.01 nat worse in {np.mean(gain < -0.01):.2%}, better in {np.mean(gain > 0.01):.1%}"
+    )
 
 
 def race(name, truth, aperture, at_least, count=BATCH):
@@ -67,7 +75,9 @@ def race(name, truth, aperture, at_least, count=BATCH):
     ours = timed(lambda: coins.fit(data, truth.k), 2)
     peer, reached = baseline(data, truth.k)
     accuracy = compared(ours.result.log_likelihood, reached)
-    return speedup(name, ours.cpu / count, peer, at_least=at_least, accuracy=accuracy, compile=ours.compile)
+    return speedup(
+        name, ours.cpu / count, peer, at_least=at_least, accuracy=accuracy, compile=ours.compile
+    )
 
 
 def separated(k, aperture):
@@ -82,21 +92,43 @@ def separated(k, aperture):
     typical = data[0].replace(counts=truth.expected(M, aperture).counts.round())
     for name, call, theirs, target in [
         ("Moments", lambda: estimator(data, method="moments"), peer, 30),
-        ("Bootstrap", lambda: jm.bootstrap(0, typical, estimator, n_resamples=BATCH, method="percentile"), with_draws, 4),
-        ("Simulation", lambda: jm.simulate(0, truth, estimator, m=M, aperture=aperture, n_replicates=BATCH), with_draws, 4),
+        (
+            "Bootstrap",
+            lambda: jm.bootstrap(0, typical, estimator, n_resamples=BATCH, method="percentile"),
+            with_draws,
+            4,
+        ),
+        (
+            "Simulation",
+            lambda: jm.simulate(0, truth, estimator, m=M, aperture=aperture, n_replicates=BATCH),
+            with_draws,
+            4,
+        ),
     ]:
         ours = timed(call, 4)
-        yield speedup(f"{name}, {label}, untuned", ours.cpu / BATCH, theirs, at_least=target, compile=ours.compile)
+        yield speedup(
+            f"{name}, {label}, untuned",
+            ours.cpu / BATCH,
+            theirs,
+            at_least=target,
+            compile=ours.compile,
+        )
 
 
 def hard():
-    yield race("Fit, spikes .3/.5/.7, K=5", coins.Mixture(np.full(3, 1 / 3), [0.3, 0.5, 0.7]), 5, 20)
+    yield race(
+        "Fit, spikes .3/.5/.7, K=5", coins.Mixture(np.full(3, 1 / 3), [0.3, 0.5, 0.7]), 5, 20
+    )
     for k, aperture in [(2, 3), (3, 10)]:
-        yield race(f"Fit, a random truth each, k={k}, K={aperture}", random_truths(k, BATCH), aperture, 2)
+        yield race(
+            f"Fit, a random truth each, k={k}, K={aperture}", random_truths(k, BATCH), aperture, 2
+        )
 
 
 def mixed():
-    yield race("Fit, k=3, K=1 to 50, untuned (batch of 20,000)", jittered(3), MIXED, 2, count=20_000)
+    yield race(
+        "Fit, k=3, K=1 to 50, untuned (batch of 20,000)", jittered(3), MIXED, 2, count=20_000
+    )
 
 
 def r_packages():
@@ -129,8 +161,12 @@ def r_packages():
     for name, peer in peers.items():
         reached = log_likelihood(data[:5], peer["weights"], peer["biases"])
         accuracy = compared(ours.result.log_likelihood, reached)
-        yield speedup(f"Fit, k=3, K=10, beside {name}", ours.cpu / BATCH, peer["seconds"], accuracy=accuracy)
-    yield speedup("One fit alone, beside flexmix", single.cpu, peers["flexmix"]["seconds"], at_least=50)
+        yield speedup(
+            f"Fit, k=3, K=10, beside {name}", ours.cpu / BATCH, peer["seconds"], accuracy=accuracy
+        )
+    yield speedup(
+        "One fit alone, beside flexmix", single.cpu, peers["flexmix"]["seconds"], at_least=50
+    )
 
 
 def simulation_seconds():
@@ -139,13 +175,23 @@ def simulation_seconds():
 
 
 def cores():
-    if not hasattr(os, "sched_getaffinity") or len(available := sorted(os.sched_getaffinity(0))) < 2:
+    if (
+        not hasattr(os, "sched_getaffinity")
+        or len(available := sorted(os.sched_getaffinity(0))) < 2
+    ):
         raise UnavailableError("needs Linux and two cores")
     script = "import os; os.sched_setaffinity(0, {}); from bench import coins; print(coins.simulation_seconds())"
     one, two = (
-        float(subprocess.check_output([sys.executable, "-c", script.format(available[:n])])) for n in (1, 2)
+        float(subprocess.check_output([sys.executable, "-c", script.format(available[:n])]))
+        for n in (1, 2)
     )
-    yield Row("Wall time on two cores", two / one, "of one core's", f"{two:.3f} s against {one:.3f} s", at_most=0.6)
+    yield Row(
+        "Wall time on two cores",
+        two / one,
+        "of one core's",
+        f"{two:.3f} s against {one:.3f} s",
+        at_most=0.6,
+    )
 
 
 def memory():

@@ -48,7 +48,10 @@ class Data(Record, abc.ABC):
 
     def padded(self, *, batched: bool) -> Self:
         """Add empty rows up to a round size. `batched` says that many fits will pay for them."""
-        extra = bucket(self.n_rows) - self.n_rows
+        return self.padded_to(bucket(self.n_rows))
+
+    def padded_to(self, n_rows: int) -> Self:
+        extra = n_rows - self.n_rows
 
         def pad(x: Any, axis: int) -> Any:
             widths = [(0, extra if i == axis else 0) for i in range(x.ndim)]

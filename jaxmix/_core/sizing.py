@@ -14,11 +14,11 @@ _CPU_CHUNK = (4 * 2**20, 8192)
 _ACCELERATOR_CHUNK = (2**30, 2**20)
 
 
-def bucket(size: int) -> int:
-    """Round up, so that similar sizes share a compilation. Large ones grow by 1/8 at most."""
-    if size <= 1024:
+def bucket(size: int, *, fine: bool = False) -> int:
+    """Round up, so that similar sizes share a compilation; by 1/8 at most if large or `fine`."""
+    if size <= (32 if fine else 1024):
         return max(16, 1 << (size - 1).bit_length())
-    step = 1 << ((size - 1).bit_length() - (2 if size <= 16384 else 4))
+    step = 1 << ((size - 1).bit_length() - (4 if fine or size > 16384 else 2))
     return -(-size // step) * step
 
 

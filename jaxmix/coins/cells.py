@@ -11,7 +11,15 @@ from jax import Array
 
 from jaxmix.coins.data import Histogram
 from jaxmix.numerics.elementary import log
-from jaxmix.numerics.lane_algebra import fold, identity, products, total, weighted_sums
+from jaxmix.numerics.lane_algebra import (
+    diagonal,
+    fold,
+    identity,
+    over_rows,
+    products,
+    total,
+    weighted_sums,
+)
 from jaxmix.numerics.lanes import settle
 from jaxmix.numerics.newton import Quadratic
 
@@ -38,53 +46,70 @@ def floored_log(x: Array) -> Array:
     return log(jnp.maximum(x, _TINY))
 
 
-def log_kernel(biases: Array, cells: Cells, log_weights: Array | float = 0.0) -> Array:
-    """log w θ^heads (1-θ)^tails."""
-    logs = settle((log_weights + 0 * biases, floored_log(biases), floored_log(1 - biases)))
-    return logs[0][:, None] + cells.heads[None] * logs[1][:, None] + cells.tails[None] * logs[2][:, None]
+class Logs(NamedTuple):
+    """log w, log θ and log(1-θ) of each spike, with an axis for the cells."""
+
+    weights: Array
+    heads: Array
+    tails: Array
+
+    @classmethod
+    def of(cls, weights: Array, biases: Array) -> "Logs":
+        absent = -1e300 * (weights == 0)
+        logs = floored_log(weights) + absent, floored_log(biases), floored_log(1 - biases)
+        return settle(cls(*(x[:, None] for x in logs)))
+
+    def joint(self, cells: Cells) -> Array:
+        """log w θ^heads (1-θ)^tails."""
+        return self.weights + cells.heads[None] * self.heads + cells.tails[None] * self.tails
 
 
-def responsibilities(point: Array, cells: Cells) -> tuple[Array, Array]:
+def responsibilities(logs: Logs, cells: Cells) -> tuple[Array, Array]:
     """Each spike's share of each cell, and log p, the cell's chance without its coefficient."""
-    weights, biases = halves(point)
-    joint = log_kernel(biases, cells, floored_log(weights) - 1e300 * (weights == 0))
+    joint = logs.joint(cells)
     top = fold(jnp.maximum, joint)
     joint = jnp.exp(joint - top[None])
     chance = total(joint)
-    return joint * (1 / chance)[None], settle(log(chance) + top)
+    return joint * (1 / chance)[None], log(chance) + top
 
 
 def mean_log_chance(point: Array, cells: Cells) -> Array:
-    return weighted_sums(responsibilities(point, cells)[1][None], cells.shares)[0]
+    logs = Logs.of(*halves(point))
+
+    def sums(cells: Cells) -> Array:
+        return weighted_sums(settle(responsibilities(logs, cells)[1])[None], cells.shares)[0]
+
+    return over_rows(sums, cells)
 
 
 def expand(point: Array, cells: Cells) -> Quadratic:
     """Σ f log p - Σ w to second order. Its maximum has Σ w = 1 with no constraint."""
     weights, biases = halves(point)
-    k, live = len(weights), weights > 0
-    share, log_chance = responsibilities(point, cells)
-    per_weight, per_head, per_tail = (1 / jnp.maximum(x, _TINY)[:, None] for x in (weights, biases, 1 - biases))
-    up, down = cells.heads[None] * per_head, cells.tails[None] * per_tail
-    # p'/p for each parameter, and p''/p for each bias, in a form that cannot cancel at θ = 0 or 1.
-    scores = jnp.concatenate([share * per_weight, share * (up - down)])
-    bends = share * (up * (up - per_head) - 2 * up * down + down * (down - per_tail))
-
-    scores = settle(scores)
-    information = products(scores * cells.shares[None], scores)
-    information, slope, bend, value = settle(
-        (information, *(weighted_sums(x, cells.shares) for x in (scores, bends, log_chance[None])))
+    k, live, logs = len(weights), weights > 0, Logs.of(weights, biases)
+    per_weight, per_head, per_tail = (
+        1 / jnp.maximum(x, _TINY)[:, None] for x in (weights, biases, 1 - biases)
     )
+
+    def sums(cells: Cells) -> tuple[Array, ...]:
+        share, log_chance = responsibilities(logs, cells)
+        up, down = cells.heads[None] * per_head, cells.tails[None] * per_tail
+        # p'/p for each parameter, and p''/p for each bias in a form that cannot cancel at 0 or 1.
+        scores = jnp.concatenate([share * per_weight, share * (up - down)])
+        bends = share * (up * (up - per_head) - 2 * up * down + down * (down - per_tail))
+        scores, log_chance = settle((scores, log_chance))
+        means = (weighted_sums(x, cells.shares) for x in (scores, bends, log_chance[None]))
+        return products(scores * cells.shares[None], scores), *means
+
+    information, slope, bend, value = settle(over_rows(sums, cells))
+    # A spike's weight and bias meet in p'' only with each other, and a weight not with itself.
     cross = slope[k:] * per_weight[:, 0]
     own, cross = settle((jnp.concatenate([0 * bend, bend]), jnp.concatenate([cross, cross])))
     partners = jnp.roll(identity(2 * k), k, axis=0)
-    curvature = (
-        information - identity(2 * k) * own[None] - partners * cross[None]
-    )
     return Quadratic(
         value=value[0],
         gradient=slope - jnp.concatenate([live, 0 * live]),
-        curvature=curvature,
-        scale=jnp.stack([information[i, i] for i in range(2 * k)]),
+        curvature=information - identity(2 * k) * own[None] - partners * cross[None],
+        scale=diagonal(information),
     )
 
 
@@ -103,14 +128,20 @@ def attainable(cells: Cells, m: Array) -> Array:
     tosses = cells.heads + cells.tails
     ends = 1.0 * (jnp.diff(tosses, axis=0, append=-1.0) != 0)
 
-    def add(sums: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
+    def add(
+        sums: tuple[Array, Array], row: tuple[Array, Array]
+    ) -> tuple[tuple[Array, Array], None]:
         (run, value), (share, end) = sums, row
         run = run + share
         own = share * floored_log(share) - noise * (share > 0)
         pooled = run * floored_log(run) - noise * (run > 0)
         return (run * (1 - end), value + own - end * pooled), None
 
-    noise = 0.5 / m * (jnp.max(tosses, axis=0) != jnp.min(jnp.where(tosses > 0, tosses, jnp.inf), axis=0))
+    noise = (
+        0.5
+        / m
+        * (jnp.max(tosses, axis=0) != jnp.min(jnp.where(tosses > 0, tosses, jnp.inf), axis=0))
+    )
     zero = jnp.zeros_like(cells.shares[0])
     value = jax.lax.scan(add, (zero, zero), (cells.shares, ends))[0][1]
     return value + noise * jnp.max(tosses, axis=0)

@@ -93,7 +93,7 @@ class Histogram(Data):
         listed = self.replace(cells=cells, apertures=None, room=self.room if batched else None)
         if batched and self.n_rows <= SMALL_TABLE and self.room == (self.n_rows, False):
             return listed
-        return Data.padded(listed, batched=batched)
+        return listed.padded_to(bucket(self.n_rows, fine=batched and self.n_rows > 512))
 
     def trimmed(self, like: Self) -> Self:
         return super().trimmed(like).replace(room=like.room)

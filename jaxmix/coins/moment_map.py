@@ -10,7 +10,7 @@ from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_size
 from jaxmix.coins.cells import Cells
 from jaxmix.coins.data import Histogram
-from jaxmix.numerics.lane_algebra import weighted_sums
+from jaxmix.numerics.lane_algebra import over_rows, weighted_sums
 from jaxmix.numerics.lanes import lanewise
 
 _MAX_ORDER = 1000
@@ -40,19 +40,23 @@ def moments_about(centre: Array, cells: Cells, order: int) -> Array:
     (n - j) a_{j+1} = (h - nc - j(1 - 2c)) a_j - j c(1 - c) a_{j-1}. At c = 0 it is the paper's
     Pascal matrix, h(h-1).../n(n-1)...; centring here, not afterwards, avoids cancellation.
     """
-    tosses, c = cells.heads + cells.tails, centre[None]
-    excess = cells.heads - tosses * c
+    c = centre[None]
 
-    def step(terms: tuple[Array, Array], j: Array) -> tuple[tuple[Array, Array], Array]:
-        earlier, current = terms
-        following = (excess - j * (1 - 2 * c)) * current - j * c * (1 - c) * earlier
-        following = following * jnp.where(tosses > j, 1 / (tosses - j), 0.0)
-        return (current, following), weighted_sums(current[None], pooling)[0]
+    def sums(cells: Cells) -> Array:
+        tosses, pooling = cells.heads + cells.tails, _pooling(cells, order)
+        excess = cells.heads - tosses * c
 
-    pooling = _pooling(cells, order)
-    start = (jnp.zeros_like(excess), jnp.ones_like(excess))
-    sums = jax.lax.scan(step, start, jnp.arange(order + 1.0), unroll=order < 8)[1]
-    return sums * (1 / sums[:1])
+        def step(terms: tuple[Array, Array], j: Array) -> tuple[tuple[Array, Array], Array]:
+            earlier, current = terms
+            following = (excess - j * (1 - 2 * c)) * current - j * c * (1 - c) * earlier
+            following = following * ((tosses > j) / jnp.maximum(tosses - j, 1))
+            return (current, following), weighted_sums(current[None], pooling)[0]
+
+        start = (jnp.zeros_like(excess), jnp.ones_like(excess))
+        return jax.lax.scan(step, start, jnp.arange(order + 1.0), unroll=order < 8)[1]
+
+    pooled = over_rows(sums, cells)
+    return pooled * (1 / pooled[:1])
 
 
 def central_moments(cells: Cells, order: int) -> tuple[Array, Array]:

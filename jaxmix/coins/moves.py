@@ -5,14 +5,19 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmix.coins.cells import Cells, floored_log, halves, log_kernel, responsibilities
+from jaxmix.coins.cells import Cells, Logs, floored_log, halves, responsibilities
 from jaxmix.numerics.lane_algebra import products, total, weighted_sums
+from jaxmix.numerics.lanes import settle
 
 _LARGEST_LOG_RATIO = 300.0
 
 
 def _rates(cells: Cells) -> Array:
     return cells.heads / jnp.maximum(cells.heads + cells.tails, 1.0)
+
+
+def _log_kernel(biases: Array, cells: Cells) -> Array:
+    return Logs.of(jnp.ones_like(biases), biases).joint(cells)
 
 
 def trial_biases(cells: Cells) -> Array:
@@ -30,7 +35,7 @@ def directional_derivative(biases: Array, log_chance: Array, cells: Cells) -> Ar
     """
     rates = _rates(cells)
     peak = cells.heads * floored_log(rates) + cells.tails * floored_log(1 - rates)
-    kernel = jnp.exp(log_kernel(biases, cells) - peak[None])
+    kernel = jnp.exp(_log_kernel(biases, cells) - peak[None])
     ratios = cells.shares * jnp.exp(jnp.minimum(peak - log_chance, _LARGEST_LOG_RATIO))
     if kernel.shape[-1] == 1:
         return kernel[..., 0] @ ratios - 1
@@ -45,7 +50,7 @@ def best_insertion(
     Returns the new point, m D there, and `tried` with that gap added.
     """
     weights, biases = halves(point)
-    log_chance = responsibilities(point, cells)[1]
+    log_chance = settle(responsibilities(Logs.of(weights, biases), cells)[1])
     trials = trial_biases(cells)
     gaps = 1 << total(((weights > 0)[:, None] & (biases[:, None] < trials[None])).astype(int))
     slopes = jnp.where(
@@ -58,7 +63,7 @@ def best_insertion(
     )
 
     # One Newton step in the new weight, but at least half a coin's worth for an outlier.
-    ratios = jnp.exp(jnp.minimum(log_kernel(bias, cells) - log_chance[None], _LARGEST_LOG_RATIO))
+    ratios = jnp.exp(jnp.minimum(_log_kernel(bias, cells) - log_chance[None], _LARGEST_LOG_RATIO))
     weight = jnp.maximum(
         slope / weighted_sums((ratios - 1) ** 2, cells.shares), 0.5 / m[None]
     ).clip(max=0.5)

@@ -126,10 +126,10 @@ def _round(search: Search, problem: Problem) -> Search:
         done=plainly_best,
     )
     stuck = finished & ~plainly_best
-    search = jax.lax.cond(
+    moved: Search = jax.lax.cond(
         jnp.any(stuck), _next_move, lambda search, *_: search, search, stuck, problem
     )
-    return search
+    return moved
 
 
 def maximize_likelihood(start: Array, problem: Problem, wanted: Array) -> tuple[Peak, Array]:

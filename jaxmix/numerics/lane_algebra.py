@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +11,17 @@ from jax import Array
 
 from jaxmix.numerics.lanes import n_lanes, settle
 
+R = TypeVar("R")
+T = TypeVar("T")
+
+_BLOCK = 16
 _UNROLL = 17
 _WIDE = 128
 
 
 def lanes_for(n_rows: int) -> int:
     """Lanes in a tile. XLA vectorises a last axis from 64 on, and many rows can be it."""
-    return _WIDE if n_rows <= 16 else 64 if n_rows <= 256 else 1
+    return _WIDE if n_rows <= 16 else 64 if n_rows <= 2048 else 1
 
 
 def fold(operation: Callable[[Array, Array], Array], x: Array) -> Array:
@@ -62,13 +67,30 @@ def products(a: Array, b: Array) -> Array:
     return jax.lax.fori_loop(0, n_rows, add_row, jnp.zeros((len(a), len(b), lanes)), unroll=8)  # type: ignore[no-any-return]
 
 
+def over_rows(sums: Callable[[R], T], rows: R) -> T:
+    """`sums(rows)`, added up over blocks of rows that stay in cache. Rows of zeros must add 0."""
+    n_rows = len(jax.tree.leaves(rows)[0])
+    if n_rows <= _UNROLL or n_lanes(rows) == 1:
+        return sums(rows)
+
+    def in_blocks(x: Array) -> Array:
+        return jnp.pad(x, [(0, -n_rows % _BLOCK), (0, 0)]).reshape(-1, _BLOCK, x.shape[-1])
+
+    def add(so_far: T, block: R) -> tuple[T, None]:
+        return jax.tree.map(jnp.add, so_far, sums(settle(block))), None
+
+    blocks = jax.tree.map(in_blocks, rows)
+    shapes = jax.eval_shape(sums, jax.tree.map(lambda x: x[0], blocks))
+    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), blocks)[0]
+
+
 def weighted_sums(terms: Array, weights: Array) -> Array:
     """Σ_r weights[r] terms[i, r] in each lane."""
     return products(terms, weights[None])[:, 0]
 
 
 def diagonal(matrix: Array) -> Array:
-    return jnp.stack([matrix[i, i] for i in range(len(matrix))])
+    return jnp.reshape(matrix, (-1, matrix.shape[-1]))[:: len(matrix) + 1]
 
 
 def identity(n: int) -> Array:

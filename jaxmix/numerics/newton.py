@@ -11,7 +11,6 @@ from jaxmix.numerics.lane_algebra import diagonal, fold, identity, positive_inve
 from jaxmix.numerics.lanes import select, settle
 
 
-
 class Quadratic(NamedTuple):
     """An objective to second order at one point."""
 

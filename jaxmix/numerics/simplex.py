@@ -10,7 +10,7 @@ _RIDGE = 1e-13
 
 
 def _least_squares(matrix: Array, target: Array) -> Array:
-    """argmin ‖matrix x - target‖ by modified Gram-Schmidt; the normal equations would square cond."""
+    """argmin ‖matrix x - target‖ by modified Gram-Schmidt; normal equations would square cond."""
     n_rows, n = matrix.shape
 
     def orthogonalize(j: Array, columns: Array) -> Array:
