@@ -74,10 +74,11 @@ def ascend(
     damping: Array,
     tolerance: Array,
     max_steps: Array,
+    stragglers: float = 0.0,
 ) -> Ascent:
     """Climb from `point` until a step promises less than `tolerance`.
 
-    It returns once most lanes have stopped; the caller packs the others together and resumes them.
+    It returns once at most the share `stragglers` of the lanes are climbing, for the caller to resume.
     `normalize` maps a point to one that is at least as good. The first step evaluates `point`.
     """
 
@@ -98,7 +99,7 @@ def ascend(
 
     def climbing(state: _State) -> Array:
         active = ~state.ascent.converged & (state.ascent.steps < max_steps)
-        return 4 * jnp.sum(active) > len(active)
+        return jnp.sum(active) > stragglers * len(active)
 
     lane = jnp.zeros(point.shape[-1])
     start = Ascent(point, lane, damping, lane > 0, lane.astype(int), point)

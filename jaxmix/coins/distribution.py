@@ -1,0 +1,94 @@
+"""`coins.fit_distribution`: any distribution of biases, with no number of types to choose."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix._core.entry import entry
+from jaxmix._core.faults import Fault, check_choice, check_size, faulty
+from jaxmix._core.results import Fit, Status, fail
+from jaxmix.coins.adaptive import average_of_shapes
+from jaxmix.coins.cells import Cells
+from jaxmix.coins.data import Histogram
+from jaxmix.coins.grid import Axis, mean_log_likelihood
+from jaxmix.coins.least_squares import least_squares
+from jaxmix.coins.likelihood import log_coefficients
+from jaxmix.coins.mixture import Mixture
+from jaxmix.coins.npmle import npmle, sharpen
+from jaxmix.numerics.serial import one_at_a_time
+
+MAX_POINTS = 2048
+
+
+def refuse_untossed(data: Histogram, **_: Any) -> None:
+    if data.aperture == 0:
+        raise ValueError("data must hold a coin that was tossed, but no coin was")
+
+
+def _option_faults(tolerance: Any, max_steps: Any, penalty: Any, **_: Any) -> Iterator[Fault]:
+    yield Fault("tolerance", "must be positive", ~(tolerance > 0), tolerance, rank=0)
+    yield Fault("max_steps", "must be at least 1", ~(max_steps >= 1), max_steps, rank=0)
+    if penalty is not None:
+        yield Fault("penalty", "must be at least 0", ~(penalty >= 0), penalty, rank=0)
+
+
+def _fit(
+    data: Histogram, tolerance: Array, max_steps: Array, penalty: Array, method: str, n_points: int
+) -> Fit[Mixture]:
+    cells = Cells.of(data)
+    axis = Axis.following(cells)
+    if method == "least_squares":
+        biases = axis.biases(jnp.linspace(0, 1, n_points))
+        optimum = least_squares(biases, data, max_steps)
+        weights, value = optimum.weights, mean_log_likelihood(optimum.weights, biases, cells)
+        converged, diagnostics = optimum.gap < 1e-10, {"gap": optimum.gap, "steps": optimum.steps}
+    else:
+        # With very many coins, rounding in the likelihood itself is the limit.
+        tolerance = jnp.maximum(tolerance, 1e-10 * data.m)
+        pilot = sharpen(npmle(axis, cells, data.m, n_points, tolerance, max_steps), cells, data.m, tolerance)
+        weights, biases, value = pilot.weights, pilot.biases, pilot.value
+        converged, diagnostics = pilot.gap <= tolerance, {"gap": pilot.gap, "steps": pilot.steps}
+    if method == "adaptive":
+        weights, biases, value, fallback = average_of_shapes(pilot, axis, cells, data.m, penalty)
+        converged = converged | (fallback < 0.01)
+        diagnostics = {"npmle_share": fallback, "npmle_gain": data.m * (pilot.value - value)}
+
+    mixture = Mixture.unchecked(weights=weights, biases=biases).ordered(biases)
+    status = jnp.where(converged, Status.OK, Status.NOT_CONVERGED).astype(jnp.int32)
+    return Fit(mixture, data.m * value + log_coefficients(data), status, diagnostics)
+
+
+@entry(arrays=["tolerance", "max_steps", "penalty"], faults=_option_faults, refuse=refuse_untossed)
+def fit_distribution(
+    data: Histogram,
+    *,
+    method: str = "adaptive",
+    n_points: int = 128,
+    tolerance: Any = 0.01,
+    max_steps: Any = 100,
+    penalty: Any = None,
+) -> Fit[Mixture]:
+    """Fit a distribution of biases of any shape, as a mixture with many atoms.
+
+    K tosses identify only K moments of it. Use `bounds` for what the data can say of the rest.
+
+    Args:
+        data: a histogram, or a batch of them.
+        method: `"adaptive"`, an average of smooth, spiky and mixed shapes; `"npmle"`, the
+            distribution of highest likelihood; or `"least_squares"`, Theorem 1.2's program.
+        n_points: the size of the grid, which follows the data.
+        tolerance: the nats by which the NPMLE may fall short of the optimum.
+        max_steps: the most interior-point steps on one grid.
+        penalty: the nats that `"adaptive"` charges for a parameter; by default BIC's ½ log m.
+    """
+    check_choice("method", method, ["adaptive", "npmle", "least_squares"])
+    n_points = check_size("n_points", n_points, least=16, most=MAX_POINTS)
+    penalty = jnp.log(jnp.maximum(data.m, 3)) / 2 if penalty is None else penalty
+    tossed = data.counts @ (data.tosses > 0) > 0
+    solve = one_at_a_time(functools.partial(_fit, method=method, n_points=n_points))
+    result: Fit[Mixture] = solve(tossed & ~faulty(data.faults()), data, tolerance, max_steps, penalty)
+    return fail(result, ~tossed, Status.NOT_IDENTIFIED)
