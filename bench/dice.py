@@ -25,46 +25,21 @@ from jaxmix import coins, dice
 SEED = 2008
 
 
-def error_ratios(k, sizes, estimators):
-    """Each estimator's error over the oracle's, by aperture, on new dice for every design."""
-    ratios = {name: {3: [], 5: []} for name in estimators}
-    for (n, m), aperture, zipf, generator in itertools.product(sizes, (3, 5), (0, 1), GENERATORS):
+def beside_oracle(name, estimator, k, sizes, at_most=None):
+    """The estimator's error over the oracle's, on new dice for every design."""
+    ratios = {3: [], 5: []}
+    for (n, m), aperture, zipf, generator in itertools.product(sizes, ratios, (0, 1), GENERATORS):
         rng = np.random.default_rng([SEED, k, n, m, aperture, zipf, GENERATORS.index(generator)])
         truth = random_dice(rng, n, k, zipf=zipf, generator=generator)
         faces, oracle = roll(rng, truth, m, aperture)
-        data = dice.rolls(faces, n)
-        for name, estimator in estimators.items():
-            error = estimator(data, k).mixture.distance(truth)
-            ratios[name][aperture].append(error / oracle.distance(truth))
-    return ratios
-
-
-def ratio_row(name, by_aperture, at_most=None):
-    every = by_aperture[3] + by_aperture[5]
+        error = estimator(dice.rolls(faces, n), k).mixture.distance(truth)
+        ratios[aperture].append(error / oracle.distance(truth))
+    every = ratios[3] + ratios[5]
     detail = (
-        f"geometric mean of {len(every)} designs; {gmean(by_aperture[3]):.2f} at K=3, "
-        f"{gmean(by_aperture[5]):.2f} at K=5, worst {max(every):.2f}"
+        f"geometric mean of {len(every)} designs; {gmean(ratios[3]):.2f} at K=3, "
+        f"{gmean(ratios[5]):.2f} at K=5, worst {max(every):.2f}"
     )
-    return Row(name, gmean(every), "times the oracle's error", detail, at_most=at_most)
-
-
-GRID = [(n, n * ratio) for n in (100, 1000, 10_000) for ratio in (10, 100, 1000)]
-
-
-def two_dice():
-    ratios = error_ratios(2, GRID, {"fit": dice.fit})["fit"]
-    yield ratio_row("Two dice, `fit`", ratios, at_most=1.25)
-
-
-def two_dice_by_reduction(method):
-    estimator = partial(dice.fit_segment, method=method)
-    ratios = error_ratios(2, GRID[:-1], {method: estimator})[method]
-    yield ratio_row(f'Two dice, `fit_segment(method="{method}")`, m ≤ 10^6', ratios)
-
-
-def ten_dice():
-    sizes = [(n, 100 * n) for n in (100, 1000, 10_000)]
-    yield ratio_row("Ten dice, m/n=100", error_ratios(10, sizes, {"": dice.fit})[""], at_most=2)
+    yield Row(name, gmean(every), "times the oracle's error", detail, at_most=at_most)
 
 
 def continuum():
@@ -204,11 +179,19 @@ def million_faces():
     yield Row("n=10^6, m=10^7, K=3, k=2", run.cpu, "s", detail, compile=run.compile)
 
 
+*GRID, LARGEST = [(n, n * ratio) for n in (100, 1000, 10_000) for ratio in (10, 100, 1000)]
+*TEN, TEN_LARGEST = [(n, n * 100) for n in (100, 1000, 10_000)]
+BUCKETS = partial(dice.fit_segment, method="buckets")
+
 CASES = {
-    "two_dice": two_dice,
-    "segment": partial(two_dice_by_reduction, "global"),
-    "buckets": partial(two_dice_by_reduction, "buckets"),
-    "ten_dice": ten_dice,
+    "two_dice": partial(beside_oracle, "Two dice, m ≤ 10^6, `fit`", dice.fit, 2, GRID, 1.25),
+    "segment": partial(beside_oracle, "The same, `fit_segment`", dice.fit_segment, 2, GRID),
+    "buckets": partial(beside_oracle, "The same, the paper's buckets", BUCKETS, 2, GRID),
+    "two_large": partial(beside_oracle, "Two dice, m=10^7, `fit`", dice.fit, 2, [LARGEST], 1.25),
+    "ten_dice": partial(beside_oracle, "Ten dice, m/n=100, n ≤ 1,000", dice.fit, 10, TEN, 2),
+    "ten_large": partial(
+        beside_oracle, "Ten dice, m/n=100, n=10^4", dice.fit, 10, [TEN_LARGEST], 2
+    ),
     "continuum": continuum,
     "real": real,
     "bitermplus": partial(race, "bitermplus", biterm_model, 20),

@@ -170,7 +170,8 @@ def test_init_is_refined_and_a_cut_short_fit_says_so():
         ([[0, 1, 2]], {"k": 101}, "past the limit of 100"),
         ([[0, 1, 2]], {"k": 2, "method": "em"}, "method must be one of"),
         ([[0, 1, 2]], {"k": 2, "tolerance": -1}, "tolerance must be"),
-        ([[0, 1, 2]], {"k": 3, "init": random_truth(0)}, "init must be"),
+        ([[0, 1, 2]], {"k": 3, "init": random_truth(0, n=3)}, "init must be"),
+        ([[0, 1, 2]], {"k": 2, "init": random_truth(0)}, "200 faces but the data have 3"),
     ],
 )
 def test_refusals(faces, options, message):
