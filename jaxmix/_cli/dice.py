@@ -16,15 +16,7 @@ def command(
     count: options.Count = None,
     method: Annotated[str, typer.Option(help="regularized, mle or moments.")] = "regularized",
     top: Annotated[int, typer.Option(help="Items to show for each type.", min=1)] = 8,
-    resamples: Annotated[
-        int | None,
-        typer.Option(
-            help="Bootstrap resamples; 0 for no intervals.",
-            min=0,
-            max=10**8,
-            show_default="999, or fewer for large data",
-        ),
-    ] = None,
+    resamples: options.Resamples = None,
     seed: options.Seed = 0,
     out: Annotated[
         Path | None,

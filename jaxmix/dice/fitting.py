@@ -11,15 +11,15 @@ from jaxmix import coins
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_choice, check_size
 from jaxmix._core.results import Fit, Status, fail, fit_status
-from jaxmix.dice.clusters import cluster
 from jaxmix.dice.data import MAX_CELLS, MAX_K, Rolls
 from jaxmix.dice.flattening import flattened
 from jaxmix.dice.frequencies import face_totals, smoothed
 from jaxmix.dice.lines import global_line
 from jaxmix.dice.mixture import Mixture
 from jaxmix.dice.reduction import reduce_to_coins
-from jaxmix.dice.refinement import LeaveOneOut, Plain, Refined, refine_best, responsibilities
+from jaxmix.dice.refinement import LeaveOneOut, Plain, Refined, refine, refine_best
 from jaxmix.dice.spectrum import Spectrum, spectrum
+from jaxmix.dice.starts import from_mixture, numbered_start
 from jaxmix.dice.stopping import STOPPING, or_defaults, stopping_faults
 from jaxmix.dice.triples import independent_dice
 from jaxmix.dice.widening import widened
@@ -31,20 +31,15 @@ _MLE_STARTS = 12
 _MOST_ON_A_LINE = 8  # dice that `"moments"` tells apart through coins
 _LENIENCE = 0.7  # at full strength, shrinkage pulls unequal weights together by more than noise
 _LEAST_STRENGTH = 0.5
-_DOUBT = 0.1  # the share of a start that is spread evenly, so that EM can overrule it
 
 
 def _refuse(data: Rolls, k: Any, **_: Any) -> None:
-    k = check_size("k", k, most=MAX_K)
-    if k <= min(data.n_real, 3) and data.repeats[:, 0].sum() > 2 and data.counts[0] > 0:
-        return  # the first unit settles it, without a pass over the data
-    if k > data.max_k:
-        hint = " From two rolls, fit_segment gives the line that the dice lie on." * (k > 1)
+    if check_size("k", k, most=MAX_K) > data.max_k:
+        hint = " From two rolls, fit_segment gives the line that the dice lie on."
         raise ValueError(
             f"k={k} is more than the {data.max_k} dice that can be identified from "
             f"{int(data.n_real):,} faces when no unit has more than {data.aperture:.0f} rolls."
-            + hint
-            * int(data.aperture == 2)
+            f"{hint if data.aperture == 2 else ''}"
         )
 
 
@@ -156,35 +151,10 @@ def _maximum_likelihood(data: Rolls, k: int, init: Mixture | None, *stopping: An
 def _refine(
     steps: Plain | LeaveOneOut, found: Spectrum, init: Mixture | None, n_starts: int, *stopping: Any
 ) -> Refined:
-    """Refine `init`, or else the best of: third moments, clusters, and arbitrary types."""
-    data, k = steps.data, len(found.scores) + 1
-
-    def from_mixture(mixture: Mixture, doubt: float) -> Array:
-        dice = (1 - doubt) * mixture.probabilities + doubt * found.pairs.mean[None]
-        weights = (1 - doubt) * mixture.weights + doubt / k
-        return responsibilities(data, Mixture.unchecked(weights=weights, probabilities=dice))[0]
-
-    def from_moments(_: Array) -> Array:
-        return from_mixture(independent_dice(data, found, jnp.sum(found.signal > 0)), _DOUBT)
-
-    def from_clusters(i: Array) -> Array:
-        return (1 - _DOUBT) * cluster(data, found, k, jax.random.key(i)) + _DOUBT / k
-
-    def at_random(i: Array) -> Array:
-        noise = jax.random.uniform(jax.random.key(i), (data.n_faces, k))
-        dice = found.pairs.mean[None] * noise.T**2
-        dice /= dice.sum(1, keepdims=True)
-        return from_mixture(Mixture.unchecked(weights=jnp.ones(k) / k, probabilities=dice), _DOUBT)
-
     if init is not None:
-        return refine_best(steps, lambda _: from_mixture(init, 1e-9), 1, *stopping)
-    kinds = [from_moments, from_clusters, at_random][:n_starts]
-    return refine_best(
-        steps,
-        lambda i: jax.lax.switch(jnp.where(i > 0, 2 - i % 2, 0), kinds, i),
-        n_starts,
-        *stopping,
-    )
+        return refine(steps, from_mixture(steps.data, found, init, doubt=1e-9), *stopping)
+    start = functools.partial(numbered_start, steps.data, found, n_starts)
+    return refine_best(steps, start, n_starts, *stopping)
 
 
 def _without_empty(mixture: Mixture, least: Any) -> Mixture:

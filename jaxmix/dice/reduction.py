@@ -15,13 +15,13 @@ from jaxmix._core.results import Fit, Status, fail, fit_status
 from jaxmix.coins.spikes import MAX_K
 from jaxmix.dice.data import MAX_CELLS, Rolls
 from jaxmix.dice.frequencies import onto_simplex
-from jaxmix.dice.lines import Line, bucket_line, bucket_mates, count_buckets, global_line
-from jaxmix.dice.segment import Segment, tally_coins
+from jaxmix.dice.lines import Line, bucket_line, count_buckets, global_line
+from jaxmix.dice.segment import Segment
 from jaxmix.dice.spectrum import Spectrum, spectrum
 from jaxmix.dice.stopping import STOPPING, or_defaults, stopping_faults
+from jaxmix.dice.tossing import toss
 from jaxmix.dice.widening import widened
 from jaxmix.numerics.definite import in_turn
-from jaxmix.numerics.sparse import Entries
 
 # Each method's relative residual and most steps.
 _DEFAULTS = {"global": (1e-4, 200), "buckets": (1e-2, 500)}
@@ -95,7 +95,7 @@ def reduce_to_coins(
     tail: float = 0.0,
 ) -> Fit[Segment]:
     """The dice on `line`, from the coins that `learn` finds; one die unless `found` shows more."""
-    learnt = learn(tally_coins(data, count_heads(data, line), data.apertures))
+    learnt = learn(toss(data, line))
     weights, biases = learnt.mixture.weights, learnt.mixture.biases
 
     r, heads = line.pairs.mean, line.direction > 0
@@ -132,23 +132,6 @@ def reduce_to_coins(
     status = jnp.where(weighed, status, Status.NOT_IDENTIFIED)
     status = jnp.where(several, status, fit_status(weights)).astype(jnp.int32)
     return Fit(segment, segment.log_likelihood(data), status, diagnostics)
-
-
-def count_heads(data: Rolls, line: Line) -> Array:
-    """ψ: each unit's rolls in T⁺, the faces with v > 0.
-
-    A unit's own pairs are first taken out of v. Rolls that helped to choose T⁺ agree with it, and
-    would make the coins look further apart than they are.
-    """
-    mates = bucket_mates(line.pairs, line.scores, line.buckets, line.n_buckets)
-    own = line.pairs.weights * data.copies / jnp.maximum(data.counts, 1e-300)
-    rounding = 1e-9 * line.pairs.mean
-
-    def heads(e: Entries) -> Array:
-        others = e.of_column(line.direction - rounding) - e.of_row(own) * e.values * mates(e)
-        return e.values * (others > 0)
-
-    return data.matrix.row_sums(heads)
 
 
 def _span(weights: Array, alphas: Array, tail: float) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from jax import Array
 from jaxmix.dice.data import Rolls
 from jaxmix.dice.frequencies import smoothed
 from jaxmix.dice.mixture import Mixture
-from jaxmix.dice.pairs import typical_aperture
+from jaxmix.dice.pairs import most_trusted
 from jaxmix.numerics.elementary import log
 from jaxmix.numerics.lane_algebra import total
 from jaxmix.numerics.sparse import Entries, each
@@ -100,8 +100,11 @@ class Plain(NamedTuple):
 class LeaveOneOut(NamedTuple):
     """The steps for a Dirichlet prior, of total `strength` A, on how each face divides among types.
 
-    With N the tallies and ω the types' shares of all rolls, p[j, f] ∝ r[f] (N[j, f]/ω[j] + A) /
-    (N[f] + A): a face that was seen far less than A times is as likely under each die.
+    With N the tallies, ω the types' shares of all rolls and π the prior's mean,
+
+        p[j, f] ∝ r[f] (N[j, f] + A π[j]) / (ω[j] (N[f] + A)),
+
+    so a face that was seen far less than A times says little about the type.
     """
 
     data: Rolls
@@ -116,7 +119,7 @@ class LeaveOneOut(NamedTuple):
 
     @classmethod
     def of(cls, data: Rolls, strength: Array) -> "LeaveOneOut":
-        most = typical_aperture(data) * jnp.maximum(10, jnp.sqrt(data.m) / 10)
+        most = most_trusted(data)
         trust = most / jnp.maximum(data.apertures, most)
         mass, own = trust * data.counts, trust * data.copies
         totals = data.matrix.transpose_times(mass[None])[0]
@@ -197,8 +200,8 @@ def refine(steps: Plain | LeaveOneOut, types: Array, tolerance: Any, max_steps: 
         types = jnp.maximum(target + momentum * velocity, target / 4)
         types = jnp.where(agree, types / total(types)[None], (old.types + target) / 2)
         tallies = steps.tally(types)
-        converged = agree & ~(_distance(tallies, old.tallies) > tolerance**2)
-        converged |= ~(_distance(tallies, old.tallies) > tolerance**2 / 16)
+        # A halved step is short however far there is to go. NaN also ends the loop.
+        converged = ~(_distance(tallies, old.tallies) > jnp.where(agree, 1, 1 / 16) * tolerance**2)
         new = Refined(types, tallies, scores @ counts, old.steps + 1, converged)
         return new, types - old.types, momentum
 

@@ -16,11 +16,11 @@ from jaxmix.dice.mixture import Dice
 from jaxmix.dice.sampling import draw_from
 from jaxmix.numerics.precision import as_float, is_concrete
 
-_LISTED_UP_TO = 64  # rolls for which a traced histogram lists every outcome, not every unit
+LISTED_UP_TO = 64  # rolls for which a traced histogram lists every outcome, not every unit
 
 
 def tally_coins(data: Rolls, heads: Array, tosses: Array) -> coins.Histogram:
-    bound = data.longest if data.longest <= _LISTED_UP_TO else None
+    bound = data.longest if data.longest <= LISTED_UP_TO else None
     return coins.histogram(heads, tosses, data.counts, max_tosses=bound)
 
 

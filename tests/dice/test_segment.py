@@ -19,7 +19,9 @@ def test_exact_pairs_give_r_v_and_the_segment_but_no_weights(exact, method):
     assert fit.status == jm.Status.NOT_IDENTIFIED
     assert np.isnan(fit.mixture.weights).all()
     np.testing.assert_allclose(fit.diagnostics["mean"][:7], [0.8, 0.2] @ ENDS, atol=1e-12)
-    np.testing.assert_allclose(fit.diagnostics["direction"][:7], 0.4 * (ENDS[1] - ENDS[0]), atol=1e-9)
+    np.testing.assert_allclose(
+        fit.diagnostics["direction"][:7], 0.4 * (ENDS[1] - ENDS[0]), atol=1e-9
+    )
     np.testing.assert_allclose(fit.mixture.ends[:, :7], ENDS, atol=1e-5)
     assert fit.diagnostics["variance"] == pytest.approx(0.16, abs=1e-5)
 
@@ -47,6 +49,12 @@ def test_sparse_samples_of_two_dice_and_of_one(method, most):
     assert fit.status == jm.Status.FEWER_COMPONENTS
     np.testing.assert_array_equal(fit.mixture.weights, [1, 0])
     assert fit.mixture.distance(one) < 0.06
+
+
+def test_one_very_long_record_claims_no_die():
+    table = TRUTH.sample(0, 5000, 5).to_sparse().toarray()
+    data = dice.from_counts(np.vstack([table, [5000, 5000, 0, 0, 0, 0, 0]]))
+    assert dice.fit_segment(data, 2).mixture.distance(TRUTH) < 0.025
 
 
 def test_a_continuum_is_learnt_better_than_two_dice_could():
