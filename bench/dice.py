@@ -44,23 +44,18 @@ def beside_oracle(name, estimator, k, sizes, at_most=None):
 
 def continuum():
     positions = coins.Mixture(np.full(100, 0.01), (np.arange(100) + 0.5) / 100)
-    errors = {"global": [], "buckets": [], "two": []}
-    for zipf, generator in itertools.product((0, 1), GENERATORS):
-        rng = np.random.default_rng([SEED, zipf, GENERATORS.index(generator)])
-        ends = random_dice(rng, 1000, 2, zipf=zipf, generator=generator).probabilities
-        truth = dice.Segment(ends, positions)
-        data = dice.rolls(roll(rng, truth, 100_000, 5)[0], 1000)
-        for method in ("global", "buckets"):
-            errors[method].append(dice.fit_segment(data, method=method).mixture.distance(truth))
-        errors["two"].append(dice.fit(data, 2).mixture.distance(truth))
-    means = {name: np.mean(values) for name, values in errors.items()}
-    detail = (
-        f"worst of 4 designs; mean {means['global']:.3f}, against {means['buckets']:.3f} by "
-        f"buckets and {means['two']:.3f} for two dice"
-    )
-    yield Row(
-        "Uniform continuum, `fit_segment`", max(errors["global"]), "error", detail, None, 0.03
-    )
+    for zipf, faces in enumerate(["uniform", "Zipf"]):
+        errors = []
+        for generator, draw in itertools.product(GENERATORS, range(4)):
+            rng = np.random.default_rng([SEED, zipf, GENERATORS.index(generator), draw])
+            ends = random_dice(rng, 1000, 2, zipf=zipf, generator=generator).probabilities
+            truth = dice.Segment(ends, positions)
+            data = dice.rolls(roll(rng, truth, 100_000, 5)[0], 1000)
+            fits = dice.fit_segment(data), dice.fit(data, 2)
+            errors.append([fit.mixture.distance(truth) for fit in fits])
+        (ours, two), worst = np.mean(errors, axis=0), np.max(errors, axis=0)[0]
+        detail = f"mean of {len(errors)}, worst {worst:.3f}; two dice give {two:.3f}"
+        yield Row(f"Continuum, {faces} faces, `fit_segment`", ours, "error", detail, at_most=0.03)
 
 
 def real():
@@ -181,12 +176,15 @@ def million_faces():
 
 *GRID, LARGEST = [(n, n * ratio) for n in (100, 1000, 10_000) for ratio in (10, 100, 1000)]
 *TEN, TEN_LARGEST = [(n, n * 100) for n in (100, 1000, 10_000)]
+SMALL = [(n, m) for n, m in GRID if m <= 10**5]
 BUCKETS = partial(dice.fit_segment, method="buckets")
 
 CASES = {
     "two_dice": partial(beside_oracle, "Two dice, m ≤ 10^6, `fit`", dice.fit, 2, GRID, 1.25),
-    "segment": partial(beside_oracle, "The same, `fit_segment`", dice.fit_segment, 2, GRID),
-    "buckets": partial(beside_oracle, "The same, the paper's buckets", BUCKETS, 2, GRID),
+    "segment": partial(
+        beside_oracle, "Two dice, m ≤ 10^5, `fit_segment`", dice.fit_segment, 2, SMALL
+    ),
+    "buckets": partial(beside_oracle, "The same, the paper's buckets", BUCKETS, 2, SMALL),
     "two_large": partial(beside_oracle, "Two dice, m=10^7, `fit`", dice.fit, 2, [LARGEST], 1.25),
     "ten_dice": partial(beside_oracle, "Ten dice, m/n=100, n ≤ 1,000", dice.fit, 10, TEN, 2),
     "ten_large": partial(

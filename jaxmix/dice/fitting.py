@@ -112,7 +112,7 @@ def _by_moments(data: Rolls, k: int, *stopping: Any) -> Estimate:
 
         def on_a_line() -> Mixture:
             learn = functools.partial(coins.fit, k=k, method="moments")
-            segment = reduce_to_coins(data, found, global_line(found), learn).mixture
+            segment = reduce_to_coins(data, found, global_line(found), learn, k).mixture
             return Mixture.unchecked(weights=segment.weights, probabilities=segment.probabilities)
 
         mixture = jax.lax.cond(collinear, on_a_line, lambda: mixture)

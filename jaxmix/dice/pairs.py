@@ -17,11 +17,6 @@ def typical_aperture(data: Rolls) -> Array:
     return jnp.exp(counts @ log(jnp.maximum(apertures, 1.0)) / counts.sum())
 
 
-def most_trusted(data: Rolls) -> Array:
-    """The most rolls that one record counts for, so that it cannot make a die its own."""
-    return typical_aperture(data) * jnp.maximum(10, jnp.sqrt(data.m) / 10)
-
-
 def influence(data: Rolls) -> Array:
     """The weight of each row's pairs together: its rolls, up to twice the typical number.
 

@@ -13,6 +13,7 @@ from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_choice, check_size
 from jaxmix._core.results import Fit, Status, fail, fit_status
 from jaxmix.coins.spikes import MAX_K
+from jaxmix.dice.continuum import fit_continuum
 from jaxmix.dice.data import MAX_CELLS, Rolls
 from jaxmix.dice.frequencies import onto_simplex
 from jaxmix.dice.lines import Line, bucket_line, count_buckets, global_line
@@ -25,7 +26,6 @@ from jaxmix.numerics.definite import in_turn
 
 # Each method's relative residual and most steps.
 _DEFAULTS = {"global": (1e-4, 200), "buckets": (1e-2, 500)}
-_TAIL = 0.002  # the share of a continuum that is moved in to each end of its segment
 
 
 def _refuse(data: Rolls, k: Any, **_: Any) -> None:
@@ -79,10 +79,8 @@ def _fit(data: Rolls, stopping: Any, *, k: int | None, method: str) -> Fit[Segme
     else:
         found = spectrum(data, 1)
         line = bucket_line(found.pairs, *stopping)
-    if k is None:
-        result = reduce_to_coins(data, found, line, coins.fit_distribution, _TAIL)
-    else:
-        result = reduce_to_coins(data, found, line, functools.partial(coins.fit, k=k))
+    learn = fit_continuum if k is None else functools.partial(coins.fit, k=k)
+    result = reduce_to_coins(data, found, line, learn, k)
     needed = 2 if k is None else jnp.where(data.aperture == 2, 2, 2 * k - 1)
     return fail(result, data.aperture < jnp.maximum(needed, 2), Status.NOT_IDENTIFIED)
 
@@ -92,10 +90,10 @@ def reduce_to_coins(
     found: Spectrum,
     line: Line,
     learn: Callable[..., Fit[coins.Mixture]],
-    tail: float = 0.0,
+    k: int | None,
 ) -> Fit[Segment]:
     """The dice on `line`, from the coins that `learn` finds; one die unless `found` shows more."""
-    learnt = learn(toss(data, line))
+    learnt = learn(toss(data, line, least=2 * (k or 1) - 1))
     weights, biases = learnt.mixture.weights, learnt.mixture.biases
 
     r, heads = line.pairs.mean, line.direction > 0
@@ -106,7 +104,7 @@ def reduce_to_coins(
 
     # φ: the die r + αv has the bias r(T⁺) + α v(T⁺).
     alphas = (biases - weights @ biases) / gap
-    low, high = _span(weights, alphas, tail)
+    low, high = alphas.min(), alphas.max()
 
     weighed = data.aperture > 2
     low, high = jnp.where(weighed, jnp.stack([low, high]), _reach(data, r, v))
@@ -132,14 +130,6 @@ def reduce_to_coins(
     status = jnp.where(weighed, status, Status.NOT_IDENTIFIED)
     status = jnp.where(several, status, fit_status(weights)).astype(jnp.int32)
     return Fit(segment, segment.log_likelihood(data), status, diagnostics)
-
-
-def _span(weights: Array, alphas: Array, tail: float) -> tuple[Array, Array]:
-    """The least and the greatest of `alphas`, past this share of the weight on either side."""
-    order = jnp.argsort(alphas)
-    weights, alphas = weights[order], alphas[order]
-    low = alphas[jnp.argmax(jnp.cumsum(weights) > tail)]
-    return low, alphas[::-1][jnp.argmax(jnp.cumsum(weights[::-1]) > tail)]
 
 
 def _reach(data: Rolls, r: Array, v: Array) -> Array:

@@ -14,7 +14,7 @@ from jax import Array
 from jaxmix.dice.data import Rolls
 from jaxmix.dice.frequencies import smoothed
 from jaxmix.dice.mixture import Mixture
-from jaxmix.dice.pairs import most_trusted
+from jaxmix.dice.pairs import typical_aperture
 from jaxmix.numerics.elementary import log
 from jaxmix.numerics.lane_algebra import total
 from jaxmix.numerics.sparse import Entries, each
@@ -119,7 +119,7 @@ class LeaveOneOut(NamedTuple):
 
     @classmethod
     def of(cls, data: Rolls, strength: Array) -> "LeaveOneOut":
-        most = most_trusted(data)
+        most = typical_aperture(data) * jnp.maximum(10, jnp.sqrt(data.m) / 10)
         trust = most / jnp.maximum(data.apertures, most)
         mass, own = trust * data.counts, trust * data.copies
         totals = data.matrix.transpose_times(mass[None])[0]

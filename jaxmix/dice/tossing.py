@@ -5,21 +5,27 @@ from jax import Array
 from jax.scipy.special import ndtri
 
 from jaxmix import coins
-from jaxmix.coins.spikes import MAX_K
 from jaxmix.dice.data import Rolls
 from jaxmix.dice.lines import Line, bucket_mates
-from jaxmix.dice.pairs import most_trusted
+from jaxmix.dice.pairs import typical_aperture
 from jaxmix.dice.segment import LISTED_UP_TO, tally_coins
 from jaxmix.numerics.eigenvectors import arbitrary
 from jaxmix.numerics.sparse import Entries
 
+_NEVER_THINNED = 16
 
-def toss(data: Rolls, line: Line) -> coins.Histogram:
-    """A coin for each unit. A very long record is thinned, or it would claim a spike of its own."""
+
+def toss(data: Rolls, line: Line, least: int) -> coins.Histogram:
+    """A coin for each unit.
+
+    A record far longer than is typical would claim a spike of its own, so it is thinned, though
+    never to fewer than `least` tosses.
+    """
     heads, rolls = _count_heads(data, line), data.apertures
-    if data.longest < 2 * MAX_K:
+    least = max(least, _NEVER_THINNED)
+    if data.longest <= least:
         return tally_coins(data, heads, rolls)
-    most = jnp.maximum(jnp.ceil(most_trusted(data)), 2 * MAX_K)
+    most = jnp.maximum(jnp.ceil(3 * typical_aperture(data)), least)
     if data.n_rows > LISTED_UP_TO**2:  # so many coins need few tosses, and then fit in a table
         most = jnp.minimum(most, LISTED_UP_TO)
         data = data.replace(longest=min(data.longest, LISTED_UP_TO))

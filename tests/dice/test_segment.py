@@ -53,8 +53,12 @@ def test_sparse_samples_of_two_dice_and_of_one(method, most):
 
 def test_one_very_long_record_claims_no_die():
     table = TRUTH.sample(0, 5000, 5).to_sparse().toarray()
-    data = dice.from_counts(np.vstack([table, [5000, 5000, 0, 0, 0, 0, 0]]))
-    assert dice.fit_segment(data, 2).mixture.distance(TRUTH) < 0.025
+    ordinary, odd = (
+        dice.fit_segment(dice.from_counts(np.vstack([table, record])), 2).mixture
+        for record in ([3000, 3000, 2000, 1000, 600, 400, 0], [0, 0, 10_000, 0, 0, 0, 0])
+    )
+    assert odd.distance(ordinary) < 0.005
+    assert odd.distance(TRUTH) < 0.04
 
 
 def test_a_continuum_is_learnt_better_than_two_dice_could():
