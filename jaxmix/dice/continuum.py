@@ -41,7 +41,7 @@ def _stretched_beta(data: coins.Histogram, like: coins.Mixture) -> tuple[Array, 
 
     def log_likelihood(biases: Array) -> Array:
         cells = jax.nn.logsumexp(log_binomial(data.heads, data.tosses, biases), axis=1)
-        return data.counts @ (cells - np.log(N_ATOMS))
+        return data.counts @ (cells - jnp.log(N_ATOMS))
 
     values = jax.lax.map(log_likelihood, candidates)
     return jax.nn.softmax(values) @ candidates, values.max()
