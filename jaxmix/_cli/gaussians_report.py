@@ -131,4 +131,6 @@ def report_gaussians(
             f"Points far from both components, and left out of their estimates: {outliers:g}. "
             "--method mle keeps them."
         )
+    if fit.diagnostics.get("on_floor"):
+        report.say("A component has next to no spread in some direction, as on tied values.")
     report.show_footer(fit, intervals)

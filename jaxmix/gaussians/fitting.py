@@ -145,9 +145,8 @@ def _fit_one(
         mixture, converged = closed_form(cloud, floor=settings.floor), jnp.array(True)
     else:
         start = None if init is None else position.to_isotropic(init)
-        peak, diagnostics = fit_maximum(
-            cloud.without(unanswerable), position, peeled, start, settings
-        )
+        usable = cloud.without(unanswerable)
+        peak, diagnostics = fit_maximum(usable, position, start, settings, peeled)
         mixture, converged = peak.mixture, peak.converged
 
     total = log_likelihood(cloud, mixture) - data.m * position.log_volume

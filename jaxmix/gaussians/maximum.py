@@ -31,49 +31,50 @@ class Settings(NamedTuple):
 
 
 class _Draft(NamedTuple):
-    """What the last climb needs, and whether to search once more first."""
+    """What the last climb needs."""
 
     start: Peak
     prior: Prior
     shrinkage: Array
     wild: Array
-    again: Array
-    first: Array
 
 
-def fit_maximum(
-    cloud: Cloud, position: Position, peeled: Array, init: Mixture | None, settings: Settings
-) -> tuple[Peak, dict[str, Array]]:
-    """The best peak for an isotropic cloud, whose `peeled` rows are suspected of being wild."""
+def _prepare(
+    cloud: Cloud, position: Position, init: Mixture | None, settings: Settings, peeled: Array
+) -> _Draft:
+    """Search without the suspect rows, choose the prior, and judge which rows are wild."""
     regularized, tied = settings.regularized, settings.tied
     m, d = cloud.counts.sum(), cloud.dimension
     prior = Prior(settings.floor, tied, regularized * BALANCE / m, jnp.zeros(()), jnp.eye(d))
 
-    def prepare(state: _Draft) -> _Draft:
-        suspects = state.wild
-        peaks = search(
-            cloud.without(suspects | ~state.again), position, prior, init, settings.tolerance
-        )
+    def attempt(state: tuple[_Draft, Array]) -> tuple[_Draft, Array]:
+        suspects, left = state[0].wild, state[1]
+        # In a batch, a member that is done gets no data, so that it costs nothing.
+        tame = cloud.without(suspects | (left == 0))
+        peaks = search(tame, position, prior, init, settings.tolerance)
         best = select(jnp.isfinite(peaks.full.value), peaks.full, peaks.tied)
-        start, chosen, share = select(
-            regularized & ~tied, shrink(peaks, prior, m), (best, prior, 1.0 * tied)
-        )
-        wild = regularized & unexplained(cloud, start.mixture, suspects)
-        # A wild point that the search took in has bent its peaks, and their prior with them.
-        return _Draft(
-            start, chosen, share, wild, jnp.any(wild & ~suspects) & state.first, jnp.array(False)
-        )
+        chosen = select(regularized & ~tied, shrink(peaks, prior, m), (best, prior, 1.0 * tied))
+        wild = regularized & unexplained(cloud, chosen[0].mixture, suspects)
+        # A wild point that the search took in has bent its peaks, so it gets one more try.
+        return _Draft(*chosen, wild), jnp.where(jnp.any(wild & ~suspects), left - 1, 0)
 
-    yes = jnp.array(True)
-    blank = _Draft(Peaks.none(d).full, prior, jnp.zeros(()), peeled, yes, yes)
-    start, prior, share, wild, *_ = jax.lax.while_loop(lambda draft: draft.again, prepare, blank)
+    blank = _Draft(Peaks.none(d).full, prior, jnp.zeros(()), peeled)
+    return jax.lax.while_loop(lambda state: state[1] > 0, attempt, (blank, jnp.array(2)))[0]
+
+
+def fit_maximum(
+    cloud: Cloud, position: Position, init: Mixture | None, settings: Settings, peeled: Array
+) -> tuple[Peak, dict[str, Array]]:
+    """The best peak for an isotropic cloud, whose `peeled` rows are suspected of being wild."""
+    start, prior, shrinkage, wild = _prepare(cloud, position, init, settings, peeled)
     prior = prior._replace(balance=prior.balance * confusion(start.mixture))
     tame = cloud.without(wild)
-    stop = Stopping(settings.tolerance / jnp.minimum(m, _RESOLVED), settings.max_steps)
+    tolerance = settings.tolerance / jnp.minimum(cloud.counts.sum(), _RESOLVED)
+    stop = Stopping(tolerance, settings.max_steps)
     peak = climb(tame, tame.totals(), log_odds(start.mixture), prior, stop, start.correction)
     return peak, {
         "steps": peak.steps,
-        "shrinkage": share,
+        "shrinkage": shrinkage,
         "outliers": jnp.sum(cloud.counts * wild),
         "on_floor": on_floor(peak.mixture, prior.floor).any(),
     }

@@ -26,7 +26,7 @@ def _far(d: int) -> float:
 
 
 def _few(counts: Array, aside: Array) -> Array:
-    """More wild points than this are a cluster or a tail, and belong in the fit."""
+    """Whether these rows are a handful. More are a cluster or a tail, and belong in the fit."""
     return jnp.sum(counts * aside) <= jnp.minimum(_MOST_UNITS, _MOST_SHARE * counts.sum())
 
 
@@ -54,17 +54,14 @@ def peel(raw: Cloud, *, wanted: Array) -> tuple[Position, Array]:
 
     none = jnp.zeros(raw.counts.shape, bool)
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(isotropic_position, raw))
-    return jax.lax.while_loop(lambda state: state[3], once, (blank, none, none, jnp.array(True)))[
-        :2
-    ]
+    start = blank, none, none, jnp.array(True)
+    return jax.lax.while_loop(lambda state: state[3], once, start)[:2]
 
 
 def unexplained(cloud: Cloud, mixture: Mixture, peeled: Array) -> Array:
     """The rows that are far from both components. If they are many, only those that were peeled."""
     forms = log_joint_forms(mixture)
-    peaks = [
-        quadratic(form, mean[:, None]) for form, mean in zip(forms, mixture.means, strict=True)
-    ]
+    peaks = list(map(quadratic, forms, mixture.means[..., None]))
 
     def is_wild(z: Array, counts: Array) -> Array:
         squares = [2 * (peak - quadratic(form, z)) for form, peak in zip(forms, peaks, strict=True)]
