@@ -1,9 +1,7 @@
-"""The two steps of EM for two Gaussians, and their acceleration to a local maximum.
+"""The two steps of EM for two Gaussians, and the objective that they raise.
 
 The log odds of the first component is a quadratic function of z, and the totals of both components
-are known. So a pass needs one quadratic and one matrix of sums, and the state of EM is that matrix:
-the first component's share of the totals. In these terms every mixture visited has the data's mean
-and covariance, which straightens the ridge that makes EM slow.
+together are known. So a pass needs just one quadratic and one matrix of sums.
 """
 
 import math
@@ -17,8 +15,7 @@ from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.numerics.definite import invert, product
 from jaxmix.numerics.elementary import log
-from jaxmix.numerics.quadrics import bordered, gram, outer, pack, quadratic, total, unpack
-from jaxmix.numerics.quasi_newton import Slope, Stopping, ascend
+from jaxmix.numerics.quadrics import bordered, gram, outer, quadratic, total
 
 
 class Prior(NamedTuple):
@@ -34,23 +31,12 @@ class Prior(NamedTuple):
     target: Array
 
 
-class Peak(NamedTuple):
-    """Where a climb ended."""
-
-    mixture: Mixture
-    value: Array
-    """The penalised log-likelihood of one unit; -inf if there was no climb."""
-    correction: Array
-    steps: Array
-    converged: Array
-
-
 def log_joint_forms(mixture: Mixture) -> Array:
     """log w_j N(z; μ_j, Σ_j) for each component, as quadratic functions of z."""
     precisions, log_dets = invert(mixture.covariances)
     pull = product(precisions, mixture.means[..., None])[..., 0]
     constant = jnp.sum(pull * mixture.means, -1) + mixture.dimension * math.log(2 * math.pi)
-    # The fast logarithm has no derivative, and the weights need one.
+    # As determinants, the weights get the fast logarithm together with a derivative.
     log_weights = invert(mixture.weights[:, None, None])[1]
     return bordered(log_weights - (constant + log_dets) / 2, pull / 2, -precisions / 2)
 
@@ -91,9 +77,8 @@ def maximize(first: Array, totals: Array, prior: Prior) -> Mixture:
     means = sums[:, 0, 1:] / shares[:, None]
     scatter = sums[:, 1:, 1:] - outer(sums[:, 0, 1:], means)
     scatter += prior.floor * jnp.eye(len(prior.target))[None]
-    own = (scatter + prior.shrinkage * prior.target[None]) / (shares + prior.shrinkage)[
-        :, None, None
-    ]
+    pulled = scatter + prior.shrinkage * prior.target[None]
+    own = pulled / (shares + prior.shrinkage)[:, None, None]
     return Mixture.unchecked(
         weights=(shares + prior.balance) / (1 + 2 * prior.balance),
         means=means,
@@ -129,41 +114,3 @@ def log_likelihood(cloud: Cloud, mixture: Mixture) -> Array:
         return total(jnp.where(counts > 0, counts * rows, 0.0))
 
     return cloud.sum(sums)
-
-
-def _slope(point: Array, cloud: Cloud, totals: Array, prior: Prior) -> Slope:
-    """One step of EM from `point`, with the objective and its gradient there."""
-    m = totals[0, 0]
-
-    def forms(point: Array) -> tuple[Array, Mixture]:
-        mixture = maximize(unpack(point), totals / m, prior)
-        return log_joint_forms(mixture), mixture
-
-    (first, second), derivative, mixture = jax.linearize(forms, point, has_aux=True)
-    share, softplus = expect(cloud, first - second, prior.tied)
-    step = pack(share) / m - point
-    value = (jnp.sum(second * totals) + softplus) / m - penalty(mixture, prior)
-    # The log odds are the gradient of a convex function of the point, so their Jacobian is
-    # symmetric, and the objective's gradient is their change along the EM step.
-    change = derivative(step)
-    return Slope(value, pack((change[0] - change[1]) * (2 - jnp.eye(len(first)))), step)
-
-
-def no_correction(d: int) -> Array:
-    size = (d + 1) * (d + 2) // 2
-    return jnp.zeros((size, size))
-
-
-def climb(
-    cloud: Cloud, totals: Array, odds: Array, prior: Prior, stop: Stopping, correction: Array
-) -> Peak:
-    """Climb from the soft split that has these log odds. `stop` speaks of one unit."""
-    m = totals[0, 0]
-    share = jax.lax.cond(
-        stop.max_steps > 0, lambda: expect(cloud, odds, prior.tied)[0], lambda: totals / 2
-    )
-    # Follow the lighter component: the other is found by subtraction, and can spare the digits.
-    start = pack(jnp.where(share[0, 0] > m / 2, totals - share, share)) / m
-    top = ascend(_slope, start, correction, stop, cloud, totals, prior, compact=cloud.n_blocks == 1)
-    mixture = maximize(unpack(top.point), totals / m, prior)
-    return Peak(mixture, top.slope.value, top.correction, top.steps, top.converged)

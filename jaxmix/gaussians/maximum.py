@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmix.gaussians.climb import Peak, climb
 from jaxmix.gaussians.cloud import Cloud
-from jaxmix.gaussians.em import Peak, Prior, climb, log_odds
+from jaxmix.gaussians.em import Prior, log_odds
 from jaxmix.gaussians.isotropic import Position
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.outliers import unexplained

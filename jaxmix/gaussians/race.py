@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmix.gaussians.climb import Peak, climb, no_correction
 from jaxmix.gaussians.cloud import Cloud
-from jaxmix.gaussians.em import Peak, Prior, climb, log_odds, no_correction
+from jaxmix.gaussians.em import Prior, log_odds
 from jaxmix.gaussians.isotropic import one_gaussian
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.starts import Starts

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmix.gaussians.climb import Peak, climb, no_correction
 from jaxmix.gaussians.cloud import BLOCK, Cloud
-from jaxmix.gaussians.em import Peak, Prior, climb, log_odds, no_correction
+from jaxmix.gaussians.em import Prior, log_odds
 from jaxmix.gaussians.isotropic import Position
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.race import MAX_STEPS, Peaks, Rules, race

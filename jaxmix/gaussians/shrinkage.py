@@ -10,7 +10,8 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmix.gaussians.em import Peak, Prior, departure
+from jaxmix.gaussians.climb import Peak
+from jaxmix.gaussians.em import Prior, departure
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.race import Peaks, is_spike
 from jaxmix.numerics.lanes import select

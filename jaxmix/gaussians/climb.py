@@ -1,0 +1,66 @@
+"""Accelerated EM, from one start to a local maximum.
+
+The climb moves the first component's share of the totals, not the parameters. Every mixture that it
+visits then has the data's mean and covariance, which straightens the ridge that makes EM slow.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix.gaussians.cloud import Cloud
+from jaxmix.gaussians.em import Prior, expect, log_joint_forms, maximize, penalty
+from jaxmix.gaussians.mixture import Mixture
+from jaxmix.numerics.quadrics import pack, unpack
+from jaxmix.numerics.quasi_newton import Slope, Stopping, ascend
+
+
+class Peak(NamedTuple):
+    """Where a climb ended."""
+
+    mixture: Mixture
+    value: Array
+    """The penalised log-likelihood of one unit; -inf if there was no climb."""
+    correction: Array
+    steps: Array
+    converged: Array
+
+
+def _slope(point: Array, cloud: Cloud, totals: Array, prior: Prior) -> Slope:
+    """One step of EM from `point`, with the objective and its gradient there."""
+    m = totals[0, 0]
+
+    def forms(point: Array) -> tuple[Array, Mixture]:
+        mixture = maximize(unpack(point), totals / m, prior)
+        return log_joint_forms(mixture), mixture
+
+    (first, second), derivative, mixture = jax.linearize(forms, point, has_aux=True)
+    share, softplus = expect(cloud, first - second, prior.tied)
+    step = pack(share) / m - point
+    value = (jnp.sum(second * totals) + softplus) / m - penalty(mixture, prior)
+    # The log odds are the gradient of a convex function of the point, so their Jacobian is
+    # symmetric, and the objective's gradient is their change along the EM step.
+    change = derivative(step)
+    return Slope(value, pack((change[0] - change[1]) * (2 - jnp.eye(len(first)))), step)
+
+
+def no_correction(d: int) -> Array:
+    size = (d + 1) * (d + 2) // 2
+    return jnp.zeros((size, size))
+
+
+def climb(
+    cloud: Cloud, totals: Array, odds: Array, prior: Prior, stop: Stopping, correction: Array
+) -> Peak:
+    """Climb from the soft split that has these log odds. `stop` speaks of one unit."""
+    m = totals[0, 0]
+    share = jax.lax.cond(
+        stop.max_steps > 0, lambda: expect(cloud, odds, prior.tied)[0], lambda: totals / 2
+    )
+    # Follow the lighter component: the other is found by subtraction, and can spare the digits.
+    start = pack(jnp.where(share[0, 0] > m / 2, totals - share, share)) / m
+    top = ascend(_slope, start, correction, stop, cloud, totals, prior, compact=cloud.n_blocks == 1)
+    mixture = maximize(unpack(top.point), totals / m, prior)
+    return Peak(mixture, top.slope.value, top.correction, top.steps, top.converged)
