@@ -45,7 +45,7 @@ def draw(truth, aperture, count):
 
 
 def baseline(data, k, seconds=1.0):
-    """The baseline's time per fit and its log-likelihoods, on as many data sets as `seconds` allow."""
+    """The baseline's time per fit and its log-likelihoods, on as many fits as `seconds` allow."""
     from bench import baseline_em
 
     fit = partial(baseline_em.fit, data.heads.astype(int), data.tosses.astype(int))
@@ -146,7 +146,8 @@ def r_packages():
         }
         result <- list(
           flexmix = each(function(n) {
-            fit <- flexmix(cbind(h, 10 - h) ~ 1, data.frame(h = 0:10), k = 3, weights = as.integer(n),
+            fit <- flexmix(cbind(h, 10 - h) ~ 1, data.frame(h = 0:10), k = 3,
+                           weights = as.integer(n),
                            model = FLXMRglm(family = "binomial"), control = list(minprior = 0))
             list(unname(prior(fit)), unname(plogis(parameters(fit))))
           }),
@@ -180,7 +181,8 @@ def cores():
         or len(available := sorted(os.sched_getaffinity(0))) < 2
     ):
         raise UnavailableError("needs Linux and two cores")
-    script = "import os; os.sched_setaffinity(0, {}); from bench import coins; print(coins.simulation_seconds())"
+    script = "import os; os.sched_setaffinity(0, {})\n"
+    script += "from bench import coins; print(coins.simulation_seconds())"
     one, two = (
         float(subprocess.check_output([sys.executable, "-c", script.format(available[:n])]))
         for n in (1, 2)

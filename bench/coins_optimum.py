@@ -85,7 +85,8 @@ def shortfall(rng, n_starts=50, **limits):
 
 def rows(count=600):
     gaps = np.array([shortfall(np.random.default_rng([2, i])) for i in range(count)])
-    detail = f"{count} random truths; worst {gaps.max():.2g} nat; better by 0.01 in {np.mean(gaps < -0.01):.1%}"
+    detail = f"{count} random truths; worst {gaps.max():.2g} nat; "
+    detail += f"ours is better by 0.01 in {np.mean(gaps < -0.01):.1%}"
     yield Row(
         "Within 0.01 nat of the best of 50 starts",
         100 * np.mean(gaps <= 0.01),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from jaxmix._cli import coins, gaussians
+from jaxmix._cli import coins, dice, gaussians
 
 app = typer.Typer(
     add_completion=False,
@@ -14,6 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("coins")(coins.command)
+app.command("dice")(dice.command)
 app.command("gaussians")(gaussians.command)
 
 

@@ -7,21 +7,48 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxmix import coins
-from jaxmix._cli import report
+from jaxmix._cli import report, writing
 from jaxmix._cli.reading import read_table
 from jaxmix._cli.table import Table
+from jaxmix._core.results import Status
+from jaxmix.coins.each_coin import DEPENDENCE_LEVEL
+
+_LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])
 
 
 class Records(NamedTuple):
     table: Table
     heads: Any
     tosses: Any
+    counts: Any
     data: coins.Histogram
 
     def describe(self) -> str:
         fewest, most = self.tosses.min(), self.tosses.max()
         tosses = f"{most:,.0f}" if fewest == most else f"{fewest:,.0f} to {most:,.0f}"
         return f"Read {self.table.n_rows:,} rows: {self.data.m:,.15g} coins, {tosses} tosses each."
+
+    def facts(self) -> dict[str, Any]:
+        independence = coins.aperture_test(self.data)
+        return {
+            "rows": self.table.n_rows,
+            "units": self.data.m,
+            "independence_p_value": independence,
+        }
+
+    def warn_of_dependence(self) -> None:
+        if np.ptp(self.tosses) == 0:
+            return
+        p_value = coins.aperture_test(self.data)
+        if p_value >= DEPENDENCE_LEVEL:
+            report.say(
+                f"No sign that the number of tosses depends on the bias (p = {p_value:.2g})."
+            )
+        else:
+            report.say(
+                f"The number of tosses depends on the bias (p = {max(p_value, 1e-300):.2g}), so one "
+                "mixture misleads. --out gives each stratum of tosses a prior of its own."
+            )
 
 
 def read_coins(file: Path, heads: str | None, tosses: str | None, count: str | None) -> Records:
@@ -41,7 +68,7 @@ def read_coins(file: Path, heads: str | None, tosses: str | None, count: str | N
     )
     counts = table.numbers(count_column, whole=True) if count_column else None
     with table.blame(heads=heads_column, tosses=tosses_column, counts=count_column):
-        return Records(table, shown, tossed, coins.histogram(shown, tossed, counts))
+        return Records(table, shown, tossed, counts, coins.histogram(shown, tossed, counts))
 
 
 def report_spikes(records: Records, k: int, resamples: int | None, seed: int, json: bool) -> None:
@@ -49,7 +76,7 @@ def report_spikes(records: Records, k: int, resamples: int | None, seed: int, js
     fit = estimator(records.data)
     intervals = report.resampled(seed, records.data, estimator, resamples)
     if json:
-        report.show_json(fit, intervals, rows=records.table.n_rows, units=records.data.m)
+        report.show_json(fit, intervals, **records.facts())
         return
 
     columns: list[tuple[str, Any]] = [("Type", map(str, range(1, k + 1)))]
@@ -62,3 +89,44 @@ def report_spikes(records: Records, k: int, resamples: int | None, seed: int, js
     report.say(records.describe())
     report.show_table(headings, zip(*cells, strict=True))
     report.show_footer(fit, intervals)
+    records.warn_of_dependence()
+
+
+def report_distribution(records: Records, json: bool) -> None:
+    fit = coins.fit_distribution(records.data)
+    quantiles = fit.mixture.posterior_quantile(0, 0, _LEVELS)
+    x = np.unique([float(report.number(bias)) for bias in quantiles])
+    cdf, band = fit.mixture.cdf(x), coins.cdf_band(records.data, x)
+    status = Status(int(band.status))
+    if json:
+        intervals = {"x": x, "cdf": cdf, "low": band.low, "high": band.high, "status": status.name}
+        report.show_json(fit, None, intervals=intervals, **records.facts())
+        return
+
+    report.say(records.describe())
+    columns = [map(report.number, x), map("{:.3f}".format, cdf)]
+    if status == Status.OK:
+        columns.append(map("{:.3f} to {:.3f}".format, band.low, band.high))
+    headings = ["Bias", "Share of coins up to it", "95% band"][: len(columns)]
+    report.show_table(headings, zip(*columns, strict=True))
+    mean, square = fit.mixture.moment([1, 2])
+    deviation = np.sqrt(max(square - mean**2, 0))
+    report.say(f"Mean bias {report.number(mean)}, standard deviation {report.number(deviation)}.")
+    report.show_footer(fit, None)
+    if status == Status.OK:
+        report.say("The band holds every distribution of biases that the data do not reject.")
+    else:
+        report.say(f"There is no band. {status.message}")
+    records.warn_of_dependence()
+
+
+def write_rows(records: Records, seed: int, out: Path) -> None:
+    found = coins.empirical_bayes(seed, records.heads, records.tosses, records.counts)
+    columns = {
+        "posterior_mean": found.mean,
+        "posterior_low": found.low,
+        "posterior_high": found.high,
+    }
+    if found.stratum.any():
+        columns["stratum"] = found.stratum
+    writing.write_table(out, columns, beside=records.table)

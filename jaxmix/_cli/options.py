@@ -27,7 +27,7 @@ Resamples = Annotated[
         help="Bootstrap resamples; 0 for no intervals.",
         min=0,
         max=10**8,
-        show_default="9,999, or fewer for large data",
+        show_default="fewer for larger data",
     ),
 ]
 Seed = Annotated[int, typer.Option(help="The seed of the resamples.", min=0, max=2**63 - 1)]

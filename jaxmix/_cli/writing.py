@@ -22,6 +22,8 @@ def check_destination(out: Path | None, source: Path) -> None:
         return
     if out.is_dir() or not out.parent.is_dir():
         raise ValueError(f"cannot write {out}: it must be a file in a folder that exists")
+    if out.suffix.lower() in (".xlsx", ".xls"):
+        raise ValueError(f"cannot write {out}: the formats are .csv, .tsv and .parquet")
     if out.exists() and os.path.samestat(
         out.stat(), os.fstat(0) if str(source) == "-" else source.stat()
     ):
@@ -51,12 +53,10 @@ def write_table(path: Path, columns: dict[str, Any], beside: Table | None = None
     for name, values in columns.items():
         while name in frame.columns:
             name += "_new"
-        frame = frame.hstack(
-            [pl.Series(name, values.tolist() if values.dtype == object else values)]
+        frame = pl.DataFrame(
+            [*frame, pl.Series(name, values.tolist() if values.dtype == object else values)]
         )
     suffix = path.suffix.lower()
-    if suffix == ".xlsx":
-        raise ValueError(f"cannot write {path}: the formats are .csv, .tsv and .parquet")
     with replacing(path) as draft, draft.open("wb") as file:
         if suffix == ".parquet":
             frame.write_parquet(file)

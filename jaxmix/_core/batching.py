@@ -52,16 +52,16 @@ def _measure(program: Program, specs: Specs) -> tuple[Any, int]:
 
 @functools.lru_cache(maxsize=512)
 def _compile(program: Program, specs: Specs, chunk: int, device: Any) -> Callable[..., Any]:
-    placed = jax.sharding.SingleDeviceSharding(device)
     leading = [(chunk,) if batched and chunk > 1 else () for batched in program.batched]
     inputs = [
-        jax.ShapeDtypeStruct(axes + spec.shape, spec.dtype, sharding=placed)
+        jax.ShapeDtypeStruct(axes + spec.shape, spec.dtype)
         for axes, spec in zip(leading, specs, strict=True)
     ]
     function = functools.partial(_members if chunk > 1 else _member, program)
     options: Any = _ONE_CORE if device.platform == "cpu" and any(program.batched) else None
-    lowered = jax.jit(function, compiler_options=options).lower(*inputs)
-    compiled = lowered.compile()
+    with jax.default_device(device):
+        lowered = jax.jit(function, compiler_options=options).lower(*inputs)
+        compiled = lowered.compile()
     if not (options and _BATCHED_LAPACK.search(lowered.as_text())):
         return compiled
 

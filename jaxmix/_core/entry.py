@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, Literal, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxmix._core import batching
@@ -56,7 +57,7 @@ def entry(
 
         @functools.wraps(function)
         def guarded(**arguments: Any) -> tuple[R, Any]:
-            invalid = faulty(all_faults(arguments))
+            invalid = jnp.any(faulty(all_faults(arguments)))
             return fail(function(**arguments), invalid, Status.INVALID_DATA), invalid
 
         @functools.wraps(function)

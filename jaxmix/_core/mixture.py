@@ -91,11 +91,13 @@ class BaseMixture(Record, abc.ABC, Generic[D]):
     @entry()
     def align(self, reference: Self) -> Self:
         """Reorder the components to match those of `reference`, if it has as many."""
-        if self.k != reference.k:
-            return self
+        return self.take(self.matching(reference)) if self.k == reference.k else self
+
+    def matching(self, reference: Self) -> Array:
+        """Our component for each of `reference`. Traced, for one member."""
         # A spare component fits anywhere, and so takes the place that is left.
         live = (self._weights > 0)[:, None] & (reference._weights > 0)[None]
-        return self.take(best_matching(jnp.where(live, self.separation(reference), 0.0)))
+        return best_matching(jnp.where(live, self.separation(reference), 0.0))
 
     def take(self, order: Array) -> Self:
         """The components at `order`. Traced, for one member."""

@@ -15,9 +15,9 @@ def array(rank: int, *, limits: tuple[float, float] = (-np.inf, np.inf), rows: b
     return dataclasses.field(metadata={"rank": rank, "limits": limits, "rows": rows})
 
 
-def static() -> Any:
+def static(*, default: Any = dataclasses.MISSING) -> Any:
     """A hashable field that is part of the compilation key."""
-    return dataclasses.field(metadata={"static": True})
+    return dataclasses.field(default=default, metadata={"static": True})
 
 
 def label() -> Any:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmix._core.records import Record, label
+from jaxmix._core.records import Record, label, static
 
 M = TypeVar("M")
 T = TypeVar("T")
@@ -44,20 +44,27 @@ _MESSAGES = {
 }
 
 
-class Fit(Record, Generic[M]):
+class Outcome(Record):
+    """A result with a `status` for each member of its batch."""
+
+    def ranks(self) -> Iterator[int]:
+        n_batch_axes = jnp.ndim(vars(self)["status"])
+        return (jnp.ndim(leaf) - n_batch_axes for leaf in jax.tree.leaves(self))
+
+
+class Fit(Outcome, Generic[M]):
     """A fitted mixture. For a batch of data sets, every field has the batch's leading axes."""
 
     mixture: M
     log_likelihood: Array
     status: Array
     diagnostics: dict[str, Array]
+    unidentified: str | None = static(default=None)
+    """Why the mixture's own parameters have no bootstrap interval, if they have none."""
     groups: Any = label()
     """The label of each data set, where the batch was made with `by=`."""
     items: Any = label()
     """The label of each face, for dice."""
-
-    def ranks(self) -> Iterator[int]:
-        return (jnp.ndim(leaf) - jnp.ndim(self.status) for leaf in jax.tree.leaves(self))
 
 
 def fit_status(weights: Array, converged: Array | bool = True) -> Array:
@@ -74,6 +81,8 @@ def fail(result: T, where: Any, status: Status) -> T:
         return jnp.where(where, jnp.nan, leaf) if floating else leaf
 
     blanked = jax.tree.map(blank, result)
-    if isinstance(blanked, Record) and hasattr(blanked, "status"):
-        blanked = blanked.replace(status=jnp.where(where, jnp.int32(status), blanked.status))
+    if isinstance(blanked, Outcome):
+        blanked = blanked.replace(
+            status=jnp.where(where, jnp.int32(status), vars(blanked)["status"])
+        )
     return blanked  # type: ignore[no-any-return]

@@ -104,6 +104,8 @@ def bootstrap(
             fit = evaluate(_estimate, data=padded, estimator=estimator)
         else:
             fit = evaluate(as_fit, result=on_host(estimator, data), data=padded)
+        if statistic is None and fit.unidentified:
+            raise ValueError(fit.unidentified)
         if not traced and not data.batch_shape and np.isnan(fit.log_likelihood):
             estimator(data)  # a direct call raises with the reason
 

@@ -2,9 +2,26 @@
 
 from jaxmix.coins.data import Histogram
 from jaxmix.coins.distribution import fit_distribution
+from jaxmix.coins.each_coin import CoinEstimates, empirical_bayes
+from jaxmix.coins.expectations import Bounds, bounds, cdf_band
 from jaxmix.coins.histograms import from_counts, histogram
 from jaxmix.coins.mixture import Mixture
 from jaxmix.coins.moment_map import moments
 from jaxmix.coins.spikes import fit
+from jaxmix.coins.strata import aperture_test
 
-__all__ = ["Histogram", "Mixture", "fit", "fit_distribution", "from_counts", "histogram", "moments"]
+__all__ = [
+    "Bounds",
+    "CoinEstimates",
+    "Histogram",
+    "Mixture",
+    "aperture_test",
+    "bounds",
+    "cdf_band",
+    "empirical_bayes",
+    "fit",
+    "fit_distribution",
+    "from_counts",
+    "histogram",
+    "moments",
+]

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -18,10 +17,14 @@ from jaxmix.coins.grid import Axis, mean_log_likelihood
 from jaxmix.coins.least_squares import least_squares
 from jaxmix.coins.likelihood import log_coefficients
 from jaxmix.coins.mixture import Mixture
-from jaxmix.coins.npmle import npmle, sharpen
+from jaxmix.coins.npmle import npmle
 from jaxmix.numerics.serial import one_at_a_time
 
 MAX_POINTS = 2048
+_UNIDENTIFIED = (
+    "K tosses identify only K moments of a distribution of biases, so a bootstrap of its atoms has "
+    "no valid interval. Use coins.bounds or coins.cdf_band, or pass a statistic of those moments."
+)
 
 
 def refuse_untossed(data: Histogram, **_: Any) -> None:
@@ -29,15 +32,13 @@ def refuse_untossed(data: Histogram, **_: Any) -> None:
         raise ValueError("data must hold a coin that was tossed, but no coin was")
 
 
-def _option_faults(tolerance: Any, max_steps: Any, penalty: Any, **_: Any) -> Iterator[Fault]:
+def _option_faults(tolerance: Any, max_steps: Any, **_: Any) -> Iterator[Fault]:
     yield Fault("tolerance", "must be positive", ~(tolerance > 0), tolerance, rank=0)
     yield Fault("max_steps", "must be at least 1", ~(max_steps >= 1), max_steps, rank=0)
-    if penalty is not None:
-        yield Fault("penalty", "must be at least 0", ~(penalty >= 0), penalty, rank=0)
 
 
 def _fit(
-    data: Histogram, tolerance: Array, max_steps: Array, penalty: Array, method: str, n_points: int
+    data: Histogram, tolerance: Array, max_steps: Array, method: str, n_points: int
 ) -> Fit[Mixture]:
     cells = Cells.of(data)
     axis = Axis.following(cells)
@@ -49,20 +50,20 @@ def _fit(
     else:
         # With very many coins, rounding in the likelihood itself is the limit.
         tolerance = jnp.maximum(tolerance, 1e-10 * data.m)
-        pilot = sharpen(npmle(axis, cells, data.m, n_points, tolerance, max_steps), cells, data.m, tolerance)
+        pilot = npmle(axis, cells, data.m, n_points, tolerance, max_steps)
         weights, biases, value = pilot.weights, pilot.biases, pilot.value
         converged, diagnostics = pilot.gap <= tolerance, {"gap": pilot.gap, "steps": pilot.steps}
     if method == "adaptive":
-        weights, biases, value, fallback = average_of_shapes(pilot, axis, cells, data.m, penalty)
+        weights, biases, value, fallback = average_of_shapes(pilot, axis, cells, data.m)
         converged = converged | (fallback < 0.01)
         diagnostics = {"npmle_share": fallback, "npmle_gain": data.m * (pilot.value - value)}
 
     mixture = Mixture.unchecked(weights=weights, biases=biases).ordered(biases)
     status = jnp.where(converged, Status.OK, Status.NOT_CONVERGED).astype(jnp.int32)
-    return Fit(mixture, data.m * value + log_coefficients(data), status, diagnostics)
+    return Fit(mixture, data.m * value + log_coefficients(data), status, diagnostics, _UNIDENTIFIED)
 
 
-@entry(arrays=["tolerance", "max_steps", "penalty"], faults=_option_faults, refuse=refuse_untossed)
+@entry(arrays=["tolerance", "max_steps"], faults=_option_faults, refuse=refuse_untossed)
 def fit_distribution(
     data: Histogram,
     *,
@@ -70,7 +71,6 @@ def fit_distribution(
     n_points: int = 128,
     tolerance: Any = 0.01,
     max_steps: Any = 100,
-    penalty: Any = None,
 ) -> Fit[Mixture]:
     """Fit a distribution of biases of any shape, as a mixture with many atoms.
 
@@ -83,12 +83,10 @@ def fit_distribution(
         n_points: the size of the grid, which follows the data.
         tolerance: the nats by which the NPMLE may fall short of the optimum.
         max_steps: the most interior-point steps on one grid.
-        penalty: the nats that `"adaptive"` charges for a parameter; by default BIC's ½ log m.
     """
     check_choice("method", method, ["adaptive", "npmle", "least_squares"])
     n_points = check_size("n_points", n_points, least=16, most=MAX_POINTS)
-    penalty = jnp.log(jnp.maximum(data.m, 3)) / 2 if penalty is None else penalty
     tossed = data.counts @ (data.tosses > 0) > 0
     solve = one_at_a_time(functools.partial(_fit, method=method, n_points=n_points))
-    result: Fit[Mixture] = solve(tossed & ~faulty(data.faults()), data, tolerance, max_steps, penalty)
+    result: Fit[Mixture] = solve(tossed & ~faulty(data.faults()), data, tolerance, max_steps)
     return fail(result, ~tossed, Status.NOT_IDENTIFIED)

@@ -41,9 +41,15 @@ class Axis(NamedTuple):
         high = jnp.minimum(jnp.max(jnp.where(seen, angles, 0)) + margin, 1)
 
         bins = ((angles - low) / (high - low) * _BINS).astype(int).clip(0, _BINS - 1)
-        crowd = jnp.zeros(_BINS + 2).at[bins + 1].add(cells.shares * (tosses / (tosses + _LONG_RECORD)) ** 2)
+        crowd = (
+            jnp.zeros(_BINS + 2)
+            .at[bins + 1]
+            .add(cells.shares * (tosses / (tosses + _LONG_RECORD)) ** 2)
+        )
         inside = (1 - 0.2 * (low + 1 - high)) / _BINS + crowd[:-2] + crowd[1:-1] + crowd[2:]
-        edges = jnp.concatenate([jnp.zeros(1), low + (high - low) * jnp.linspace(0, 1, _BINS + 1), jnp.ones(1)])
+        edges = jnp.concatenate(
+            [jnp.zeros(1), low + (high - low) * jnp.linspace(0, 1, _BINS + 1), jnp.ones(1)]
+        )
         return cls(edges, jnp.concatenate([0.2 * low[None], inside, 0.2 * (1 - high[None])]))
 
     def biases(self, places: Array) -> Array:
@@ -53,7 +59,9 @@ class Axis(NamedTuple):
 
 def log_kernel(biases: Array, cells: Cells) -> Array:
     """log θ^heads (1-θ)^tails, as cells by biases."""
-    return jnp.outer(cells.heads, floored_log(biases)) + jnp.outer(cells.tails, floored_log(1 - biases))
+    return jnp.outer(cells.heads, floored_log(biases)) + jnp.outer(
+        cells.tails, floored_log(1 - biases)
+    )
 
 
 def scaled_kernel(biases: Array, cells: Cells) -> tuple[Array, Array]:

@@ -20,6 +20,7 @@ from jaxmix.numerics.precision import as_float, float64
 from jaxmix.numerics.ranking import sort_order
 
 _COINS_AT_ONCE = 4096
+_MANY_ATOMS = 20
 
 
 def _probability_faults(name: str, values: Any) -> Iterator[Fault]:
@@ -64,6 +65,12 @@ class Mixture(BaseMixture[Histogram]):
 
     def separation(self, other: Self) -> Array:
         return (self.biases[:, None] - other.biases[None]) ** 2
+
+    def matching(self, reference: Self) -> Array:
+        if self.k <= _MANY_ATOMS:
+            return super().matching(reference)
+        # On a line the best matching pairs equal ranks, and the Hungarian method takes k³ steps.
+        return sort_order(self.biases)[jnp.argsort(sort_order(reference.biases))]
 
     def sample_like(self, key: Any, data: Histogram) -> Histogram:
         drawn: Histogram = _sample_like(key, self, data, getattr(data, "room", None))

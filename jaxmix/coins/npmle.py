@@ -32,13 +32,17 @@ def _expand(weights: Array, kernel: Array, shares: Array) -> Local:
     return Local(-(shares / chances) @ kernel, root, keeps_positive(kernel, chances))
 
 
-def _solve(places: Array, axis: Axis, cells: Cells, m: Array, tolerance: Array, max_steps: Array) -> tuple[Nonparametric, Array]:
-    """The best weights on one grid, and which of its intervals may hold an atom."""
+def _solve(
+    places: Array, axis: Axis, cells: Cells, m: Array, tolerance: Array, max_steps: Array
+) -> tuple[Nonparametric, Array]:
+    """The best weights on one grid, and the nats that each of its intervals hides."""
     halfway = (places[1:] + places[:-1]) / 2
     biases, between = jnp.split(axis.biases(jnp.concatenate([places, halfway])), [len(places)])
     kernel, peaks = scaled_kernel(biases, cells)
     expand = functools.partial(_expand, kernel=kernel, shares=cells.shares)
-    optimum = minimize_on_simplex(expand, len(places), jnp.minimum(0.1 * tolerance / m, 1e-8), max_steps)
+    optimum = minimize_on_simplex(
+        expand, len(places), jnp.minimum(0.1 * tolerance / m, 1e-8), max_steps
+    )
 
     # m max D bounds the gap on the grid (Lindsay, 1983). Between grid points D rises about as a
     # parabola does, and moving the weight nearby to its crest would gain that much on each coin.
@@ -50,26 +54,37 @@ def _solve(places: Array, axis: Axis, cells: Cells, m: Array, tolerance: Array, 
     crests = jnp.where(bend > jnp.abs(slope), middle + slope**2 / (2 * bend), middle).clip(0)
     gains = jnp.log1p(crests) * (m * (optimum.weights[1:] + optimum.weights[:-1]) + 1)
 
-    held = optimum.weights > optimum.slack
     value = cells.shares @ (log(chances) + peaks)
-    fit = Nonparametric(optimum.weights, biases, value, m * optimum.gap + gains.sum(), optimum.steps)
-    return fit, held[1:] | held[:-1] | (gains > 0.1 * tolerance)
+    fit = Nonparametric(
+        optimum.weights, biases, value, m * optimum.gap + gains.sum(), optimum.steps
+    )
+    return fit, gains
 
 
-def _zoom(places: Array, promising: Array) -> Array:
-    """Move most points into the promising intervals and their neighbours."""
-    padded = jnp.pad(promising * 1.0, 1)
-    attention = padded[1:-1] + 0.2 * (padded[2:] + padded[:-2])
-    mass = 0.3 * jnp.diff(places) + 0.7 * attention / jnp.maximum(attention.sum(), 1)
+def _zoom(places: Array, weights: Array, gains: Array) -> Array:
+    """Move points to where weight lies, and above all to where the spacing costs likelihood."""
+
+    def attention(need: Array) -> Array:
+        padded = jnp.pad(jnp.cbrt(need), 1)  # the best share of points, for a loss ∝ spacing²
+        spread = padded[1:-1] + 0.15 * (padded[2:] + padded[:-2])
+        return spread / (spread.sum() + 1e-300)
+
+    mass = (
+        0.2 * jnp.diff(places)
+        + 0.4 * attention(weights[1:] + weights[:-1])
+        + 0.4 * attention(gains)
+    )
     return quantiles(places, mass, jnp.linspace(0, 1, len(places)))
 
 
-def sharpen(fit: Nonparametric, cells: Cells, m: Array, tolerance: Array) -> Nonparametric:
+def _sharpen(fit: Nonparametric, cells: Cells, m: Array, tolerance: Array) -> Nonparametric:
     """Gather each hill of weights into the one atom that it stands for, if that loses nothing."""
     rising = jnp.diff(fit.weights, prepend=jnp.inf) > 0
     hill = jnp.cumsum(rising & ~jnp.roll(rising, 1))
     weights = jnp.zeros_like(fit.weights).at[hill].add(fit.weights)
-    biases = jnp.zeros_like(weights).at[hill].add(fit.weights * fit.biases) / jnp.maximum(weights, 1e-300)
+    biases = jnp.zeros_like(weights).at[hill].add(fit.weights * fit.biases) / jnp.maximum(
+        weights, 1e-300
+    )
     summits = jnp.zeros_like(weights).at[hill].max(fit.weights)
     biases = jnp.where(summits[hill[0]] == fit.weights[0], biases.at[hill[0]].set(0), biases)
     biases = jnp.where(summits[hill[-1]] == fit.weights[-1], biases.at[hill[-1]].set(1), biases)
@@ -86,14 +101,18 @@ def _choose(first: Array, a: Nonparametric, b: Nonparametric) -> Nonparametric:
     return Nonparametric(*(jnp.where(first, x, y) for x, y in zip(a, b, strict=True)))
 
 
-def npmle(axis: Axis, cells: Cells, m: Array, n_points: int, tolerance: Array, max_steps: Array) -> Nonparametric:
+def npmle(
+    axis: Axis, cells: Cells, m: Array, n_points: int, tolerance: Array, max_steps: Array
+) -> Nonparametric:
     """Solve on a grid, and zoom in on the atoms until the gap is at most `tolerance` nats."""
 
     def refine(state: tuple[Array, Array, Nonparametric]) -> tuple[Array, Array, Nonparametric]:
         rounds, places, best = state
-        fit, promising = _solve(places, axis, cells, m, tolerance, max_steps)
+        fit, gains = _solve(places, axis, cells, m, tolerance, max_steps)
+        finer = _zoom(places, fit.weights, gains)
+        fit = _sharpen(fit, cells, m, tolerance)
         kept = _choose((rounds == 0) | (fit.gap < best.gap), fit, best)
-        return rounds + 1, _zoom(places, promising), kept._replace(steps=best.steps + fit.steps)
+        return rounds + 1, finer, kept._replace(steps=best.steps + fit.steps)
 
     def unfinished(state: tuple[Array, Array, Nonparametric]) -> Array:
         return (state[0] < _MAX_ROUNDS) & (state[2].gap > tolerance)

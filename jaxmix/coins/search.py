@@ -93,7 +93,9 @@ def _round(search: Search, problem: Problem) -> Search:
     tolerance = jnp.maximum(problem.tolerance / m, 1e-15 * jnp.abs(problem.ceiling))
     objective = functools.partial(expand, cells=problem.cells)
     budget = problem.max_steps - search.climbed + (search.climbed > 0)
-    ascent = ascend(objective, normalize, search.point, search.damping, tolerance, budget, stragglers=0.25)
+    ascent = ascend(
+        objective, normalize, search.point, search.damping, tolerance, budget, stragglers=0.25
+    )
     steps = ascent.steps - (search.climbed > 0)  # a resumed climb first repeats its last point
     finished = ascent.converged | (search.climbed + steps >= problem.max_steps)
 

@@ -26,7 +26,8 @@ def building_block(signature: str) -> Callable[[Callable[..., Any]], Callable[..
         @functools.partial(jax.jit, static_argnums=1)
         def compiled(arrays: list[jax.Array], options: tuple[tuple[str, Any], ...]) -> Any:
             one = functools.partial(routine, **dict(options))
-            return jnp.vectorize(one, signature=signature)(*arrays)
+            with jax.numpy_rank_promotion("allow"):  # an argument may lack the batch axes
+                return jnp.vectorize(one, signature=signature)(*arrays)
 
         @functools.wraps(routine)
         def call(*args: Any, **kwargs: Any) -> Any:

@@ -17,7 +17,9 @@ def quantile(level: Array | float, freedom: Array) -> Array:
     """Exact to rounding, by Newton's method on the logarithm."""
 
     def step(_: Array, x: Array) -> Array:
-        return x * jnp.exp(((level - chi2.cdf(x, freedom)) / (x * chi2.pdf(x, freedom))).clip(-1, 1))
+        return x * jnp.exp(
+            ((level - chi2.cdf(x, freedom)) / (x * chi2.pdf(x, freedom))).clip(-1, 1)
+        )
 
     found: Array = jax.lax.fori_loop(0, 12, step, rough_quantile(level, freedom))
     return found

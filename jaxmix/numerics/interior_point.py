@@ -8,7 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_solve
 
+from jaxmix.numerics.definite import factor
 from jaxmix.numerics.linear_program import longest_step
+
+# From this size OpenBLAS starts threads, which spin for a hundred times the work on a busy machine.
+_THREADED_FROM = 64
+_BLOCK = 16
 
 
 class Local(NamedTuple):
@@ -22,11 +27,28 @@ class Local(NamedTuple):
 
 class Optimum(NamedTuple):
     weights: Array
-    slack: Array
-    """How much the objective would rise per unit of weight moved to each point."""
     gap: Array
     """A bound on the distance to the least value."""
     steps: Array
+
+
+def _inverse(matrix: Array) -> Callable[[Array], Array]:
+    """Factor a positive definite matrix, to solve it for the rows of an array."""
+    n = len(matrix)
+    if n < _THREADED_FROM:
+        lower = jnp.linalg.cholesky(matrix, symmetrize_input=False)
+        return lambda rows: cho_solve((lower, True), rows.T).T
+
+    def eliminate(rest: Array, start: Array) -> tuple[Array, Array]:
+        rows = jax.lax.dynamic_slice_in_dim(rest, start, _BLOCK)
+        rows = factor(jax.lax.dynamic_slice_in_dim(rows, start, _BLOCK, 1))[1] @ rows
+        return rest - rows[:, :size].T @ rows, rows[:, size:]
+
+    # Block elimination turns [A | I] into [Lᵀ | L⁻¹].
+    size = n + -n % _BLOCK
+    both = jnp.hstack([jnp.eye(size).at[:n, :n].set(matrix), jnp.eye(size)])
+    half = jax.lax.scan(eliminate, both, jnp.arange(0, size, _BLOCK))[1].reshape(size, size)[:n, :n]
+    return lambda rows: rows @ half.T @ half
 
 
 def _newton_solver(root: Array, freedom: Array) -> Callable[[Array], Array]:
@@ -36,12 +58,11 @@ def _newton_solver(root: Array, freedom: Array) -> Callable[[Array], Array]:
     few_rows = root.shape[0] < root.shape[1]
     gram = scaled @ scaled.T if few_rows else scaled.T @ scaled
     # The relative ridge keeps rounding from making the matrix indefinite.
-    factor = jnp.linalg.cholesky(gram + jnp.diag(1 + 1e-14 * jnp.diag(gram)), symmetrize_input=False), True
+    inverse = _inverse(gram + jnp.eye(len(gram)) * (1 + 1e-14 * gram))
 
     def solve(b: Array) -> Array:
         b = b * half
-        x: Array = b - cho_solve(factor, scaled @ b.T).T @ scaled if few_rows else cho_solve(factor, b.T).T
-        return x * half
+        return (b - inverse(b @ scaled.T) @ scaled if few_rows else inverse(b)) * half
 
     return solve
 
@@ -61,7 +82,7 @@ def minimize_on_simplex(
         gradient = local.gradient - w @ local.gradient
         gap = -jnp.min(gradient)
         best = jax.tree.map(
-            lambda new, old: jnp.where(gap < best.gap, new, old), Optimum(w, gradient + gap, gap, best.steps), best
+            lambda new, old: jnp.where(gap < best.gap, new, old), Optimum(w, gap, best.steps), best
         )
         z = jnp.where(best.steps == 0, gradient + 2 * gap + 1e-3, z)
 
@@ -89,7 +110,7 @@ def minimize_on_simplex(
         return (best.gap > tolerance) & (best.steps < max_steps) & (w @ z > 1e-4 * tolerance)
 
     even = jnp.full(n, 1 / n)
-    best = Optimum(even, even, jnp.array(jnp.inf), jnp.zeros((), int))
+    best = Optimum(even, jnp.array(jnp.inf), jnp.zeros((), int))
     return jax.lax.while_loop(unfinished, step, (even, jnp.ones(n), best))[2]
 
 

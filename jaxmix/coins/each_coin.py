@@ -1,0 +1,101 @@
+"""Estimates and intervals for each coin, which borrow strength from the others."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmix._core.entry import entry
+from jaxmix._core.faults import check_level, check_size
+from jaxmix.coins.data import Histogram
+from jaxmix.coins.distribution import fit_distribution, refuse_untossed
+from jaxmix.coins.histograms import histogram
+from jaxmix.coins.mixture import Mixture
+from jaxmix.coins.strata import aperture_test, strata
+from jaxmix.numerics.precision import as_float
+
+DEPENDENCE_LEVEL = 0.01
+_POOLED_ATOMS = 1024
+_ROWS_TO_REFIT = 50_000
+
+
+class CoinEstimates(NamedTuple):
+    """`mean`, `low`, `high` and `stratum` have an entry for each row of the input."""
+
+    mean: Any
+    low: Any
+    high: Any
+    stratum: Any
+    """Which prior the row has: 0 throughout, unless tosses and bias are dependent."""
+    p_value: float
+    """Of the test that a coin's number of tosses says nothing of its bias."""
+
+
+@entry()
+def _pooled(weights: Array, biases: Array) -> Mixture:
+    """The average of many mixtures, with neighbours merged where they are close and light."""
+    order = jnp.argsort(biases.ravel())
+    weights, biases = weights.ravel()[order] / weights.sum(), biases.ravel()[order]
+    place = (jnp.cumsum(weights) + jnp.arcsin(jnp.sqrt(biases)) * (2 / jnp.pi)) / 2
+    # Atoms at exactly 0 or 1 stay there, so that an interval can reach them.
+    bins = (1 + place * (_POOLED_ATOMS - 2)).astype(int).clip(1, _POOLED_ATOMS - 2)
+    bins = jnp.where(biases == 0, 0, jnp.where(biases == 1, _POOLED_ATOMS - 1, bins))
+    mass, moment = (
+        jax.ops.segment_sum(x, bins, _POOLED_ATOMS) for x in (weights, weights * biases)
+    )
+    return Mixture.unchecked(weights=mass, biases=jnp.where(mass > 0, moment / mass, 0).clip(0, 1))
+
+
+def _priors(key: Any, data: Histogram, n_resamples: int) -> Mixture:
+    """For a batch of strata, their fits and then those of resamples, in one compilation."""
+    # A spike's error is all that its coins' intervals have; few resamples would understate it.
+    halves = np.broadcast_to(data.counts / 2, (n_resamples, *data.counts.shape))
+    drawn = data.replace(counts=halves).resample(key).counts
+    return fit_distribution(data.replace(counts=np.concatenate([data.counts[None], drawn]))).mixture
+
+
+def empirical_bayes(
+    key: Any,
+    heads: Any,
+    tosses: Any,
+    counts: Any = None,
+    *,
+    confidence_level: float = 0.95,
+    n_resamples: int | None = None,
+) -> CoinEstimates:
+    """Each row's posterior mean under `fit_distribution`, and an interval for its bias.
+
+    The interval's prior is the average of the fits to `n_resamples` resamples of half the coins,
+    so it allows for error in the prior: by default 100, down to 20 for large tables. Where
+    `aperture_test` rejects at 1%, each stratum of tosses has a prior of its own. That choice
+    depends on the data, so this function cannot be traced.
+    """
+    check_level("confidence_level", confidence_level)
+    data = histogram(heads, tosses, counts)
+    if data.batch_shape:
+        raise ValueError(f"heads must be one row for each coin, not a batch of {data.batch_shape}")
+    refuse_untossed(data)
+    if n_resamples is None:
+        n_resamples = int(np.clip(_ROWS_TO_REFIT // data.n_rows, 20, 100))
+    p_value = float(aperture_test(data))
+    edges = strata(data) if p_value < DEPENDENCE_LEVEL else np.zeros(0)
+    split = histogram(data.heads, data.tosses, data.counts, by=np.searchsorted(edges, data.tosses))
+    priors = _priors(
+        key, split.replace(groups=None), check_size("n_resamples", n_resamples, most=10_000)
+    )
+
+    records = np.atleast_1d(as_float(tosses, "tosses") + 1j * as_float(heads, "heads"))
+    distinct, row = np.unique(records, return_inverse=True)
+    stratum = np.searchsorted(edges, distinct.real)
+    tails = np.array([[1 - confidence_level], [1 + confidence_level]]) / 2
+    columns = np.empty((3, len(distinct)))
+    for number in np.unique(stratum):
+        own = stratum == number
+        coins, refits = (distinct[own].imag, distinct[own].real), priors[1:, number]
+        # A resample that holds only coins with no tosses has no fit, and adds nothing.
+        pooled = _pooled(np.nan_to_num(refits.weights), np.nan_to_num(refits.biases))
+        columns[0, own] = priors[0, number].posterior_mean(*coins)
+        columns[1:, own] = pooled.posterior_quantile(*coins, tails)
+    return CoinEstimates(columns[0, row], columns[1, row], columns[2, row], stratum[row], p_value)

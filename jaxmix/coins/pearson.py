@@ -1,0 +1,67 @@
+"""Pearson's chi-square test of a mixture of coins, with sparse cells pooled."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmix.coins.data import Histogram
+from jaxmix.coins.thinning import Tables, thinned
+
+_OUTCOMES = 512
+_BINS = 60
+# Cochran's rule: expect five coins in a bin, though a table's two ends may hold fewer.
+_IN_A_BIN, _IN_AN_END = 5.0, 1.5
+
+
+def _pool(expected: Array, allowed: Array) -> Array:
+    """Number at most `allowed` bins along one table, as evenly spaced as their counts permit."""
+    after = expected.sum() - jnp.cumsum(expected)
+    crowded = jnp.sum((jnp.cumsum(expected) >= _IN_AN_END) & (after >= _IN_AN_END))
+    stride = jnp.ceil(crowded / jnp.maximum(allowed - 1, 1))
+
+    def visit(
+        state: tuple[Array, ...], cell: tuple[Array, Array]
+    ) -> tuple[tuple[Array, ...], Array]:
+        number, held, span = state[0], state[1] + cell[0], state[2] + 1
+        full = jnp.where(number == 0, held >= _IN_AN_END, (held >= _IN_A_BIN) & (span >= stride))
+        close = full & (cell[1] >= _IN_AN_END) & (number < allowed - 1)
+        return (number + close, held * ~close, span * ~close), number
+
+    start: tuple[Array, ...] = (jnp.zeros((), int), jnp.zeros(()), jnp.zeros(()))
+    return jax.lax.scan(visit, start, (expected, after))[1]
+
+
+class Binned(NamedTuple):
+    """The data in bins. Thinning only makes the test more cautious."""
+
+    tables: Tables
+    bins: Array
+    freedom: Array
+
+    @classmethod
+    def of(cls, data: Histogram, weights: Array, biases: Array) -> "Binned":
+        """Pool by the counts that a fitted mixture expects; pooling by those seen inflates X²."""
+        tables = thinned(data, _OUTCOMES)
+        coins = tables.coins[:, 0]
+        claim = (coins > 0) * jnp.sqrt(jnp.minimum(tables.tosses[:, 0], coins))
+        allowed = 2 + jnp.floor((_BINS - 2 * jnp.sum(coins > 0)) * claim / claim.sum())
+        within = jax.vmap(_pool)(tables.coins * (tables.chances(biases) @ weights), allowed)
+        sizes = (coins > 0) * (within[:, -1] + 1)
+        bins = within + (jnp.cumsum(sizes) - sizes)[:, None]
+        return cls(tables, bins.ravel(), jnp.sum(jnp.maximum(sizes - 1, 0)).astype(float))
+
+    @property
+    def observed(self) -> Array:
+        return jax.ops.segment_sum(self.tables.counts.ravel(), self.bins, _BINS)
+
+    def expected(self, biases: Array) -> Array:
+        """The counts if every coin had one bias, as bins by biases."""
+        counts = self.tables.coins[..., None] * self.tables.chances(biases)
+        return jax.ops.segment_sum(counts.reshape(-1, len(biases)), self.bins, _BINS)
+
+
+def statistic(observed: Array, expected: Array) -> Array:
+    """X² = Σ (O - E)²/E. As Σ O²/E - Σ O, it also counts what is expected beyond the tables."""
+    return jnp.sum(jnp.where(observed > 0, observed * (observed - expected) / expected, 0.0))

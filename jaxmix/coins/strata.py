@@ -1,0 +1,65 @@
+"""Does a coin's number of tosses depend on its bias? Every fit assumes that it does not."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.stats import chi2
+
+from jaxmix._core.entry import entry
+from jaxmix.coins.data import Histogram, aperture_runs
+
+_MOST_STRATA = 8
+_COINS_TO_TEST = 25
+_COINS_TO_FIT = 200
+
+
+def _numbers(data: Histogram, coins_each: int) -> Array:
+    """Each row's stratum: runs of apertures that hold about equal numbers of tossed coins."""
+    counts = data.counts * (data.tosses > 0)
+    starts, coins = aperture_runs(data.tosses, counts)
+    middle = jnp.cumsum(jnp.where(starts, coins, 0.0)) - coins / 2
+    n_strata = jnp.floor(counts.sum() / coins_each).clip(2, _MOST_STRATA)
+    return jnp.minimum(n_strata * middle / counts.sum(), n_strata - 1).astype(int)
+
+
+@entry()
+def aperture_test(data: Histogram) -> Array:
+    """The p-value for equal mean biases in the strata of tosses; 1 where all coins have as many.
+
+    Each coin's rate is weighted by 1 / Var(rate) = 1 / (σ² + (μ(1-μ) - σ²)/n), with σ² the
+    variance of the biases.
+    """
+    counts, tosses = data.counts * (data.tosses > 0), jnp.maximum(data.tosses, 1)
+    rates = data.heads / tosses
+    mean = counts @ rates / counts.sum()
+    most = mean * (1 - mean)
+    between = (
+        counts
+        @ ((rates - mean) ** 2 - most / tosses)
+        / jnp.maximum(counts @ (1 - 1 / tosses), 1e-300)
+    )
+    between = between.clip(0, most)
+    precision = counts / (between + (most - between) / tosses + 1e-100)
+
+    stratum = _numbers(data, _COINS_TO_TEST)
+    residuals = rates - precision @ rates / precision.sum()
+    total, excess = (
+        jax.ops.segment_sum(x, stratum, _MOST_STRATA) for x in (precision, precision * residuals)
+    )
+    freedom = jnp.sum(total > 0) - 1
+    statistic = jnp.sum(jnp.where(total > 0, excess**2 / total, 0.0))
+    return jnp.where((freedom > 0) & (most > 0), chi2.sf(statistic, jnp.maximum(freedom, 1)), 1.0)
+
+
+@entry(returns="rows")
+def _fitting_numbers(data: Histogram) -> Array:
+    return _numbers(data, _COINS_TO_FIT)
+
+
+def strata(data: Histogram) -> Any:
+    """The most tosses in each stratum but the last, for strata large enough to fit a prior."""
+    tossed = (data.counts > 0) & (data.tosses > 0)
+    return data.tosses[tossed][np.flatnonzero(np.diff(_fitting_numbers(data)[tossed]))]
