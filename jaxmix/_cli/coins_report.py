@@ -46,8 +46,8 @@ class Records(NamedTuple):
             )
         else:
             report.say(
-                f"The number of tosses depends on the bias (p = {max(p_value, 1e-300):.2g}), so one "
-                "mixture misleads. --out gives each stratum of tosses a prior of its own."
+                f"The number of tosses depends on the bias (p = {max(p_value, 1e-300):.2g}), so "
+                "one mixture misleads. --out gives each stratum of tosses a prior of its own."
             )
 
 

@@ -21,7 +21,7 @@ from jaxmix.numerics.precision import namespace, tracing
 Estimator = Callable[[Any], Any]
 Statistic = Callable[[Any], Any]
 
-MAX_REPLICATES = 2**32 - 1
+MAX_REPLICATES = 2**28
 _HOST_BATCH = 64
 
 

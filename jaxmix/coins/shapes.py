@@ -5,7 +5,7 @@ spike ignores its spread. Betas live on a grid, where their likelihood is one ma
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -61,11 +61,11 @@ class BetaGrid(NamedTuple):
         return cls(points[::2], points[1::2])
 
     def masses(self, means: Array, spreads: Array) -> tuple[Array, Array, Array]:
-        """Each beta's mass in each cell, on a last axis, and its derivatives by mean and by spread."""
+        """Each beta's mass in each cell, on a last axis, and its slopes by mean and by spread."""
         means, spreads = means.clip(1e-9, 1 - 1e-9)[..., None], spreads[..., None] + 1e-9
         size = 1.02 / spreads - 1
         a, b = means * size, (1 - means) * size
-        # A density may be infinite at 0, so the first cell gets ∫θ^(a-1) exactly; likewise the last.
+        # A density may be infinite at 0, so the first cell gets ∫θ^(a-1); likewise the last.
         first, last = (np.eye(len(self.biases))[i, None, None] for i in (0, -1))
         log_x = floored_log(self.biases.at[0].set(self.edges[1]))[None, None]
         log_y = floored_log(1 - self.biases.at[-1].set(self.edges[-2]))[None, None]
@@ -128,7 +128,7 @@ def _starts(weights: Array, biases: Array) -> Array:
         for k in (2, 3, 4)
     )
     whole, zero, one = (1.0, mean, spread), (0.1, 0.0, 0.0), (0.1, 1.0, 0.0)
-    starts = [
+    starts: list[Any] = [
         *([whole], two, three, four),
         *([whole], [whole, zero], [whole, one], [whole, zero, one]),
         *([whole, spike] for spike in three),

@@ -1,4 +1,4 @@
-"""Convex problems over the weights of a mixture on a grid, by a primal-dual interior-point method."""
+"""Convex problems over the weights on a grid, by a primal-dual interior-point method."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -91,7 +91,7 @@ def minimize_on_simplex(
         spread, pull = solve(jnp.stack([jnp.ones(n), -gradient]))
 
         def balanced(move: Array) -> Array:
-            return move - spread * (move.sum() / spread.sum())
+            return jnp.subtract(move, spread * (move.sum() / spread.sum()))
 
         dw = balanced(pull)
         dz = -z - z * dw / w
@@ -115,5 +115,5 @@ def minimize_on_simplex(
 
 
 def keeps_positive(matrix: Array, values: Array) -> Callable[[Array], Array]:
-    """A `reach` under which no entry of `values = matrix @ weights` loses most of itself at once."""
+    """A `reach` under which no entry of `values = matrix @ weights` falls too far at once."""
     return lambda move: longest_step(0.8 * values, matrix @ move)

@@ -64,7 +64,9 @@ def products(a: Array, b: Array) -> Array:
         )
         return so_far + left * jnp.swapaxes(right, 0, 1)
 
-    return jax.lax.fori_loop(0, n_rows, add_row, jnp.zeros((len(a), len(b), lanes)), unroll=8)  # type: ignore[no-any-return]
+    sums: Array = jnp.zeros((len(a), len(b), lanes))
+    sums = jax.lax.fori_loop(0, n_rows, add_row, sums, unroll=8)
+    return sums
 
 
 def over_rows(sums: Callable[[R], T], rows: R) -> T:
@@ -81,7 +83,8 @@ def over_rows(sums: Callable[[R], T], rows: R) -> T:
 
     blocks = jax.tree.map(in_blocks, rows)
     shapes = jax.eval_shape(sums, jax.tree.map(lambda x: x[0], blocks))
-    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), blocks)[0]
+    zeros: T = jax.tree.map(jnp.zeros_like, shapes)
+    return jax.lax.scan(add, zeros, blocks)[0]
 
 
 def weighted_sums(terms: Array, weights: Array) -> Array:

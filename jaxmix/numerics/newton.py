@@ -78,7 +78,7 @@ def ascend(
 ) -> Ascent:
     """Climb from `point` until a step promises less than `tolerance`.
 
-    It returns once at most the share `stragglers` of the lanes are climbing, for the caller to resume.
+    It returns once at most the share `stragglers` of the lanes is left, for the caller to resume.
     `normalize` maps a point to one that is at least as good. The first step evaluates `point`.
     """
 

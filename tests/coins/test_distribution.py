@@ -1,0 +1,143 @@
+"""Any distribution of biases: the three fits, and estimates for each coin."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+import jaxmix as jm
+from jaxmix import Status, coins
+
+LEVELS = (np.arange(500) + 0.5) / 500
+BETA = coins.Mixture(np.full(500, 1 / 500), stats.beta.ppf(LEVELS, 2, 5))
+SPIKES = coins.Mixture([0.3, 0.3, 0.4], [0.1, 0.45, 0.85])
+INFLATED = coins.Mixture([0.3, *0.7 * BETA.weights], [0, *1 - BETA.biases])
+
+
+def sample(truth, m, aperture, seed=0):
+    chances = truth.expected(1, aperture).counts
+    return coins.from_counts(np.random.default_rng(seed).multinomial(m, chances / chances.sum()))
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("saxony12", -12490.7698),
+        ("thumbtacks", -640.2757),
+        ("surgery_nodes", -1941.3419),
+        ("rat_tumours", -152.8593),
+        ("lord_cressie", -34422.5382),
+    ],
+)
+def test_npmle_reaches_the_references(name, reference, real_coins):
+    data = real_coins(name)
+    fit = coins.fit_distribution(data, method="npmle")
+    assert fit.status == Status.OK
+    assert reference - fit.log_likelihood - 1e-4 <= fit.diagnostics["gap"] <= 0.01
+    assert fit.log_likelihood == pytest.approx(fit.mixture.log_likelihood(data), abs=1e-6)
+
+
+def test_npmle_finds_the_published_support(real_coins):
+    mixture = coins.fit_distribution(real_coins("thumbtacks"), method="npmle").mixture
+    np.testing.assert_allclose(
+        mixture.biases[mixture.weights > 0], [0.4385, 0.6013, 0.8144], atol=5e-4
+    )
+
+
+@pytest.mark.parametrize("method", ["npmle", "adaptive"])
+def test_the_grid_resolves_rare_events_and_long_records(method):
+    truth = coins.Mixture([0.5, 0.5], [0.0005, 0.0015])
+    rare = coins.histogram(np.arange(16), 3000, truth.expected(10_000, 3000).counts[:16])
+    assert coins.fit_distribution(rare, method=method).mixture.distance(truth) < 5e-5
+    heads = np.array([1_000_000, 1_020_000, 4_000_000])
+    fit = coins.fit_distribution(coins.histogram(heads, 5_000_000), method=method)
+    assert (
+        fit.log_likelihood
+        > np.sum(stats.binom.logpmf(heads, 5_000_000, heads / 5e6) - np.log(3)) - 0.5
+    )
+
+
+@pytest.mark.parametrize("method", ["npmle", "adaptive", "least_squares"])
+def test_degenerate_data(method):
+    assert (
+        coins.fit_distribution(coins.from_counts([50, 0, 0, 0]), method=method).mixture.moment(1)
+        < 1e-3
+    )
+    assert (
+        coins.fit_distribution(coins.from_counts([0, 0, 0, 50]), method=method).mixture.moment(1)
+        > 0.999
+    )
+    one_toss = coins.fit_distribution(coins.from_counts([30, 70]), method=method)
+    assert one_toss.mixture.moment(1) == pytest.approx(0.7, abs=0.01)
+    with pytest.raises(ValueError, match="no coin was"):
+        coins.fit_distribution(coins.histogram([0], [0]), method=method)
+
+
+def test_least_squares_matches_scipy_on_its_grid():
+    data = sample(SPIKES, 300, 8)
+    fit = coins.fit_distribution(data, method="least_squares")
+    heads = np.arange(9)[:, None]
+    excess = fit.mixture.biases**heads * (1 - fit.mixture.biases) ** (8 - heads) - data.counts[
+        :, None
+    ] / 300 / special.comb(8, heads)
+    best = optimize.nnls(np.vstack([excess, np.ones(128)]), np.eye(10)[-1], maxiter=10_000)[0]
+    assert fit.status == Status.OK
+    assert (
+        np.linalg.norm(excess @ fit.mixture.weights)
+        <= 1.001 * np.linalg.norm(excess @ best) / best.sum()
+    )
+
+
+@pytest.mark.parametrize(("truth", "error"), [(BETA, 0.005), (SPIKES, 0.005), (INFLATED, 0.005)])
+def test_the_default_suits_smooth_spiky_and_mixed_populations(truth, error):
+    data = sample(truth, 50_000, 15)
+    fit = coins.fit_distribution(data)
+    assert fit.mixture.distance(truth) < error
+    assert fit.log_likelihood == pytest.approx(fit.mixture.log_likelihood(data), abs=1e-6)
+
+
+def test_the_default_falls_back_where_no_shape_fits():
+    truth = coins.Mixture(np.full(6, 1 / 6), np.linspace(0.03, 0.97, 6))
+    fit = coins.fit_distribution(sample(truth, 10**10, 15))
+    assert fit.diagnostics["npmle_share"] > 0.99
+    assert fit.mixture.distance(truth) < 0.005
+
+
+def test_bootstrap_needs_a_statistic():
+    data = sample(BETA, 2000, 15)
+    with pytest.raises(ValueError, match=r"coins\.bounds"):
+        jm.bootstrap(0, data, coins.fit_distribution)
+    result = jm.bootstrap(0, data, coins.fit_distribution, lambda x: x.moment(1), n_resamples=199)
+    rates = np.repeat(data.heads / 15, data.counts.astype(int))
+    assert result.standard_error == pytest.approx(stats.sem(rates), rel=0.2)
+
+
+def test_aperture_test_keeps_its_level_and_has_power():
+    rng = np.random.default_rng(0)
+    biases, tosses = rng.beta(2, 5, (500, 400)), rng.integers(1, 12, (500, 400))
+    assert (
+        0.02
+        < np.mean(coins.aperture_test(coins.histogram(rng.binomial(tosses, biases), tosses)) < 0.05)
+        < 0.08
+    )
+    shifted = rng.binomial(tosses, np.where(tosses > 6, biases * 0.6 + 0.25, biases))
+    assert np.mean(coins.aperture_test(coins.histogram(shifted, tosses)) < 0.05) > 0.95
+
+
+def test_each_coins_interval_covers_even_on_spikes():
+    rng = np.random.default_rng(0)
+    covered = []
+    for truth in (BETA, SPIKES, INFLATED):
+        biases = rng.choice(truth.biases, 1000, p=truth.weights)
+        found = coins.empirical_bayes(0, rng.binomial(15, biases), 15)
+        covered.append(np.mean((found.low <= biases) & (biases <= found.high)))
+    assert min(covered) >= 0.93
+
+
+def test_strata_get_their_own_priors_where_tosses_depend_on_bias():
+    rng = np.random.default_rng(0)
+    tosses = rng.choice([0, 3, 15], 2000)
+    biases = np.where(tosses == 15, 0.6, 0.2)
+    found = coins.empirical_bayes(0, rng.binomial(tosses, biases), tosses, n_resamples=20)
+    assert found.p_value < 1e-10
+    np.testing.assert_array_equal(found.stratum, tosses == 15)
+    np.testing.assert_allclose(found.mean, biases, atol=0.05)

@@ -1,0 +1,137 @@
+"""`bootstrap` and `simulate`."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxmix as jm
+from jaxmix import Status, coins
+
+TRUTH = coins.Mixture([0.6, 0.4], [0.7, 0.2])
+TWO = partial(coins.fit, k=2)
+HEADS = np.random.default_rng(0).binomial(5, np.random.default_rng(1).beta(0.5, 3, 60))
+DATA = coins.histogram(HEADS, 5)
+
+
+def pooled(data):
+    """A user's estimator, which works on NumPy and traced data alike."""
+    return coins.Mixture([1], [data.counts @ data.heads / (data.counts @ data.tosses)])
+
+
+def odds(mixture):
+    return mixture.biases[0] / (1 - mixture.biases[0])
+
+
+@pytest.mark.parametrize("method", ["percentile"])
+def test_classical_intervals_agree_with_scipy(method):
+    ours = jm.bootstrap(0, DATA, pooled, odds, n_resamples=50_000, method=method)
+    theirs = stats.bootstrap(
+        (HEADS,),
+        lambda x, axis: x.mean(axis) / (5 - x.mean(axis)),
+        n_resamples=50_000,
+        method=method,
+        rng=0,
+    )
+    np.testing.assert_allclose(
+        ours.confidence_interval, theirs.confidence_interval, atol=0.12 * theirs.standard_error
+    )
+    assert ours.standard_error == pytest.approx(theirs.standard_error, rel=0.02)
+
+
+def test_parametric_resamples_come_from_the_fit():
+    result = jm.bootstrap(0, DATA, pooled, parametric=True)
+    bias = HEADS.mean() / 5
+    assert result.bootstrap_distribution.biases.shape == (9999, 1)
+    assert result.standard_error.biases[0] == pytest.approx(
+        np.sqrt(bias * (1 - bias) / 300), rel=0.03
+    )
+
+
+def test_a_replicate_depends_on_its_key_and_number_alone(x64):
+    run = partial(jm.bootstrap, data=DATA, estimator=pooled, statistic=odds, method="percentile")
+    many = run(3, n_resamples=10_000).bootstrap_distribution
+    for few in [
+        run(jax.random.key(3), n_resamples=20, batch=7),
+        run(3, n_resamples=20, vectorized=False),
+        jax.jit(partial(run, n_resamples=20, batch=7))(jax.random.PRNGKey(3)),
+    ]:
+        np.testing.assert_allclose(few.bootstrap_distribution, many[:20], 1e-12)
+    assert not np.array_equal(run(4, n_resamples=20).bootstrap_distribution, many[:20])
+
+
+def test_groups_are_resampled_independently():
+    data = coins.histogram(np.tile(HEADS, 2), 5, by=np.repeat(["a", "b"], 60))
+    result = jm.bootstrap(0, data, pooled, odds)
+    assert result.confidence_interval.low.shape == (2,)
+    assert abs(np.corrcoef(result.bootstrap_distribution.T)[0, 1]) < 0.05
+
+
+def test_failed_replicates_are_counted_and_never_narrow_the_interval():
+    def fragile(data):
+        if pooled(data).biases[0] > HEADS.mean() / 5 + 0.02:
+            raise ValueError("no luck")
+        return pooled(data)
+
+    result = jm.bootstrap(0, DATA, fragile, odds, n_resamples=99, vectorized=False)
+    assert np.array_equal(
+        result.status == Status.NOT_CONVERGED, np.isnan(result.bootstrap_distribution)
+    )
+    assert 5 < np.sum(result.status != Status.OK) < 50
+    assert result.confidence_interval == (-np.inf, np.inf)
+
+
+def test_simulation_aligns_to_the_truth_and_errors_fall_as_root_m():
+    small, large = (
+        jm.simulate(0, TRUTH, TWO, m=m, aperture=5, n_replicates=4000) for m in (10**4, 10**10)
+    )
+    np.testing.assert_allclose(small.values.biases.mean(0), TRUTH.biases, atol=1e-3)
+    np.testing.assert_allclose(small.errors, small.values.distance(TRUTH), atol=1e-12)
+    assert small.errors.mean() / large.errors.mean() == pytest.approx(1000, rel=0.05)
+    assert small.truths is None
+
+
+def test_random_truths_are_the_same_for_every_estimator():
+    def truth(key):
+        return coins.Mixture([1], jax.random.uniform(key, (1,)))
+
+    run = partial(jm.simulate, 0, truth, m=10**6, aperture={2: 1, 5: 1}, n_replicates=30)
+    ours, host = run(partial(coins.fit, k=1)), run(pooled, vectorized=False)
+    np.testing.assert_allclose(ours.values.biases, host.values.biases, atol=1e-7)
+    np.testing.assert_allclose(
+        ours.errors, np.abs(ours.values.biases - ours.truths.biases)[:, 0], atol=1e-12
+    )
+    assert np.ptp(ours.truths.biases) > 0.5
+
+
+def test_a_users_linear_algebra_does_not_hang_the_cores():
+    def statistic(mixture):
+        return jnp.linalg.cholesky(jnp.eye(20) + mixture.biases[0])[0, 0]
+
+    run = jm.simulate(0, TRUTH, pooled, statistic, m=100, aperture=5, n_replicates=20_000)
+    assert run.values.mean() == pytest.approx(np.sqrt(1.5), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            lambda: jm.bootstrap(0, DATA, pooled, lambda x: jnp.ones(10**6)),
+            "past the limit.*`statistic`",
+        ),
+        (lambda: jm.bootstrap(0, DATA, pooled, n_resamples=4 * 10**9), "past the limit"),
+        (lambda: jm.bootstrap(0, coins.from_counts([1, 2]), TWO), "needs a coin with at least"),
+        (lambda: jm.bootstrap(0, HEADS, pooled), "data must come from"),
+        (lambda: jm.bootstrap(0.5, DATA, pooled), "key must be"),
+        (lambda: jm.bootstrap(0, DATA, pooled, confidence_level=95), "confidence_level"),
+        (lambda: jm.bootstrap(0, DATA, lambda data: data.m), "must return a Fit or a mixture"),
+        (lambda: jm.simulate(0, TRUTH, TWO, m=100), "aperture must be given"),
+        (lambda: jm.simulate(0, TRUTH, TWO, m=0.5, aperture=3), "m must be an integer"),
+    ],
+)
+def test_bad_requests_are_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
