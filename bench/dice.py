@@ -122,12 +122,13 @@ def biterm_model(faces):
 
 
 def mixtools(faces):
+    """Stopped at 200 steps. With its default of 10,000 it runs for minutes."""
     result = run_r(
         ["mixtools"],
         """
         y <- t(apply(faces + 1, 1, tabulate, nbins = 1000))
         set.seed(1)
-        seconds <- cpu(fit <- multmixEM(y, k = 2))
+        seconds <- cpu(fit <- multmixEM(y, k = 2, maxit = 200))
         result <- list(seconds = seconds, weights = fit$lambda, dice = fit$theta)
         """,
         faces=faces,
