@@ -3,11 +3,13 @@
 from jaxmix import coins, dice, gaussians, numerics
 from jaxmix._core.results import Fit, Status
 from jaxmix._inference.bootstrap import Bootstrap, bootstrap
+from jaxmix._inference.select_k import Selection, select_k
 from jaxmix._inference.simulate import Simulation, simulate
 
 __all__ = [
     "Bootstrap",
     "Fit",
+    "Selection",
     "Simulation",
     "Status",
     "bootstrap",
@@ -15,5 +17,6 @@ __all__ = [
     "dice",
     "gaussians",
     "numerics",
+    "select_k",
     "simulate",
 ]

@@ -66,7 +66,7 @@ SAVED = {
     "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "Windows-1252": "café;heads;tosses;count\r\né;1,0;3;1.200\r\nü;2;4,00;7\r\n".encode("cp1252"),
     "old line ends": CLEAN.replace("\n", "\r").encode(),
-    "title and gaps": b'Births, 1889,,\n\n Successes , TRIALS,Count\n\n1.0,3,"1,200"\n,,\n2, 4 ,7,\n\n',
+    "title and gaps": b'Births,,\n\n Successes , TRIALS,Count\n\n1.0,3,"1,200"\n,,\n2, 4 ,7,\n\n',
     "xlsx": workbook(),
     "Parquet": parquet(),
 }
@@ -128,3 +128,10 @@ def test_the_input_is_never_overwritten(cli, tmp_path):
 def test_labels_stay_text_in_a_spreadsheet(tmp_path):
     write_table(tmp_path / "out.csv", {"=name": np.array(["=1+1", "@x", "-3", "a"], object)})
     assert (tmp_path / "out.csv").read_text().split() == ["'=name", "'=1+1", "'@x", "-3", "a"]
+
+
+def test_auto_finds_more_than_one_coin_in_saxony(cli):
+    result = json.loads(cli("coins", SAXONY, "--k", "auto", "--json", "--resamples", 0)[1])
+    assert result["selection"]["k"] == len(result["mixture"]["weights"]) >= 2
+    assert result["selection"]["p_value"][0] == 1 / 200
+    assert result["fit_p_value"] > 0.05

@@ -26,12 +26,16 @@ def odds(mixture):
     return mixture.biases[0] / (1 - mixture.biases[0])
 
 
-@pytest.mark.parametrize("method", ["percentile"])
+@pytest.mark.parametrize("method", ["percentile", "basic", "bca"])
 def test_classical_intervals_agree_with_scipy(method):
-    ours = jm.bootstrap(0, DATA, pooled, odds, n_resamples=50_000, method=method)
+    rng = np.random.default_rng(0)
+    heads = rng.binomial(60, rng.beta(0.3, 2, 40))  # skewed, so that the three methods differ
+    ours = jm.bootstrap(
+        0, coins.histogram(heads, 60), pooled, odds, n_resamples=50_000, method=method
+    )
     theirs = stats.bootstrap(
-        (HEADS,),
-        lambda x, axis: x.mean(axis) / (5 - x.mean(axis)),
+        (heads,),
+        lambda x, axis: x.mean(axis) / (60 - x.mean(axis)),
         n_resamples=50_000,
         method=method,
         rng=0,
@@ -135,3 +139,58 @@ def test_a_users_linear_algebra_does_not_hang_the_cores():
 def test_bad_requests_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_default_holds_the_percentile_interval_and_is_little_wider_on_regular_data():
+    data = TRUTH.sample(0, 5000, 5)
+    default, plain = (
+        jm.bootstrap(0, data, TWO, **x).confidence_interval for x in ({}, {"method": "percentile"})
+    )
+    assert np.all(
+        (default.low.biases <= plain.low.biases) & (plain.high.biases <= default.high.biases)
+    )
+    assert np.all(
+        default.high.weights - default.low.weights < 1.1 * (plain.high.weights - plain.low.weights)
+    )
+
+
+def test_a_spare_component_counts_towards_both_tails():
+    one_coin = coins.from_counts([20, 150, 330, 330, 150, 20])
+
+    def statistic(mixture):
+        return mixture.biases, mixture.weights, mixture.weights @ mixture.biases
+
+    whole, (low, high) = (
+        jm.bootstrap(0, one_coin, TWO),
+        jm.bootstrap(0, one_coin, TWO, statistic).confidence_interval,
+    )
+    assert np.mean(whole.status == Status.FEWER_COMPONENTS) > 0.5
+    assert (whole.confidence_interval.low.biases[1], whole.confidence_interval.high.biases[1]) == (
+        0,
+        1,
+    )
+    np.testing.assert_allclose([low[0], low[1]], [whole.confidence_interval.low.biases, [0, 0]])
+    assert 0.48 < low[2] < 0.5 < high[2] < 0.52
+
+
+def test_select_k_keeps_its_level_has_power_and_stops_where_the_aperture_does():
+    rng = np.random.default_rng(0)
+    truths = coins.Mixture([0.5, 0.5], [[0.4, 0.4], [0.25, 0.6]]).expected(1, 4).counts
+    data = coins.from_counts(rng.multinomial(500, truths, (300, 2)))
+    found = jm.select_k(0, data, coins.fit, max_k=9, n_resamples=99)
+    assert found.bic.shape == (300, 2, 2)
+    assert 0.02 < np.mean(found.k[:, 0] == 2) < 0.085
+    assert np.all(found.k[:, 1] == 2)
+    np.testing.assert_allclose(
+        found.bic + 2 * found.log_likelihood, np.log(500) * np.broadcast_to([1, 3], (300, 2, 2))
+    )
+    np.testing.assert_array_equal(
+        jm.select_k(0, data, coins.fit, max_k=2, criterion="bic").k, found.bic.argmin(-1) + 1
+    )
+
+
+def test_goodness_of_fit_is_pearsons():
+    data = TRUTH.sample(0, 5000, 5)
+    mixture = TWO(data).mixture
+    exact = stats.chisquare(data.counts, mixture.expected(5000, 5).counts, ddof=3).pvalue
+    assert coins.goodness_of_fit(data, mixture) == pytest.approx(exact)

@@ -11,10 +11,7 @@ from jaxmix._cli import options
 def command(
     file: options.File,
     k: Annotated[
-        int | None,
-        typer.Option(
-            "--k", help="The number of types of coin.", min=1, show_default="any distribution"
-        ),
+        str | None, options.k_option("The number of types of coin", show_default="any distribution")
     ] = None,
     heads: Annotated[
         str | None, typer.Option(help="The column of heads.", show_default="heads or successes")

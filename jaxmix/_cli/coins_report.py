@@ -71,12 +71,16 @@ def read_coins(file: Path, heads: str | None, tosses: str | None, count: str | N
         return Records(table, shown, tossed, counts, coins.histogram(shown, tossed, counts))
 
 
-def report_spikes(records: Records, k: int, resamples: int | None, seed: int, json: bool) -> None:
+def report_spikes(
+    records: Records, asked: str, resamples: int | None, seed: int, json: bool
+) -> None:
+    k, selection = report.chosen_k(asked, seed, records.data, coins.fit, json)
     estimator = partial(coins.fit, k=k)
     fit = estimator(records.data)
+    p_value = coins.goodness_of_fit(records.data, fit.mixture)
     intervals = report.resampled(seed, records.data, estimator, resamples)
     if json:
-        report.show_json(fit, intervals, **records.facts())
+        report.show_json(fit, intervals, fit_p_value=p_value, **records.facts(), **selection)
         return
 
     columns: list[tuple[str, Any]] = [("Type", map(str, range(1, k + 1)))]
@@ -89,6 +93,9 @@ def report_spikes(records: Records, k: int, resamples: int | None, seed: int, js
     report.say(records.describe())
     report.show_table(headings, zip(*cells, strict=True))
     report.show_footer(fit, intervals)
+    if not np.isnan(p_value):
+        poor = " These data need more types, or no --k." if p_value < 0.01 else ""
+        report.say(f"Goodness of fit: p = {p_value:.2g}.{poor}")
     records.warn_of_dependence()
 
 

@@ -10,7 +10,7 @@ from jaxmix._cli import options
 
 def command(
     file: options.File,
-    k: Annotated[int, typer.Option("--k", help="The number of types of unit.", min=1)] = 2,
+    k: Annotated[str, options.k_option("The number of types of unit")] = "2",
     unit: Annotated[str, typer.Option(help="The column of units, such as people.")] = "unit",
     item: Annotated[str, typer.Option(help="The column of the items that they show.")] = "item",
     count: options.Count = None,

@@ -66,7 +66,7 @@ def _kept(mixture: dice.Mixture, faces: bool) -> dict[str, Any]:
 
 def report_types(
     log: Log,
-    k: int,
+    asked: str,
     method: str,
     top: int,
     resamples: int | None,
@@ -74,6 +74,7 @@ def report_types(
     out: Path | None,
     json: bool,
 ) -> None:
+    k, selection = report.chosen_k(asked, seed, log.data, partial(dice.fit, method=method), json)
     data, estimator = log.data, partial(dice.fit, k=k, method=method)
     fit = estimator(data)
     count = default_resamples(data, k, method) if resamples is None else resamples
@@ -86,7 +87,7 @@ def report_types(
         writing.write_table(out, {"unit": data.units, "type": chances.argmax(1) + 1, **columns})
     if json:
         more = {"items": data.items, "distinctive": items, "rows": log.n_lines, "units": data.m}
-        report.show_json(fit, intervals, **more)
+        report.show_json(fit, intervals, **more, **selection)
         return
 
     table: dict[str, Any] = {

@@ -9,7 +9,7 @@ from jaxmix._cli import options
 
 def command(
     file: options.File,
-    k: Annotated[int, typer.Option("--k", help="The number of Gaussians.", min=1, max=2)] = 2,
+    k: Annotated[str, options.k_option("The number of Gaussians, 1 or 2")] = "2",
     columns: Annotated[
         list[str] | None,
         typer.Option(

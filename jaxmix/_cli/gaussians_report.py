@@ -102,15 +102,19 @@ def _show_components(records: Records, fit: Fit[Any], intervals: Bootstrap | Non
 
 def report_gaussians(
     records: Records,
-    k: int,
+    asked: str,
     method: str,
     covariance: str,
     resamples: int | None,
     seed: int,
     json: bool,
 ) -> None:
-    estimator = partial(gaussians.fit, k=k, method=method, covariance=covariance)
+    family = partial(gaussians.fit, covariance=covariance)
     try:
+        k, selection = report.chosen_k(
+            asked, seed, records.data, partial(family, method="mle"), json
+        )
+        estimator = partial(family, k=k, method=method)
         fit = estimator(records.data)
     except DependentColumnError as error:
         raise ValueError(
@@ -121,7 +125,7 @@ def report_gaussians(
     outliers = float(fit.diagnostics.get("outliers", 0))
     if json:
         read = {"rows": records.table.n_rows, "units": records.data.m, "columns": records.columns}
-        report.show_json(fit, intervals, **read, outliers=outliers)
+        report.show_json(fit, intervals, **read, outliers=outliers, **selection)
         return
 
     report.say(records.describe())

@@ -13,7 +13,10 @@ from rich.text import Text
 
 from jaxmix._core.records import Record
 from jaxmix._core.results import Fit, Status
-from jaxmix._inference.bootstrap import Bootstrap, bootstrap
+from jaxmix._inference.bootstrap import Bootstrap, bootstrap, default_resamples
+from jaxmix._inference.select_k import select_k
+
+_MOST_TRIED = 5
 
 
 def _inert(text: str) -> Text:
@@ -58,6 +61,30 @@ def resampled(
     return bootstrap(
         seed, data, estimator, statistic, n_resamples=resamples, progress=sys.stderr.isatty()
     )
+
+
+def chosen_k(
+    asked: str, seed: int, data: Any, fit: Callable[..., Any], json: bool
+) -> tuple[int, dict[str, Any]]:
+    """The k that `--k` asks for, and what to add to the JSON. `auto` shows its tests."""
+    if asked != "auto":
+        return int(asked), {}
+    count = min(default_resamples(data), 199)
+    found = select_k(
+        seed, data, fit, max_k=_MOST_TRIED, n_resamples=count, progress=sys.stderr.isatty()
+    )
+    if not json:
+        rows = enumerate(zip(found.log_likelihood, found.bic, found.p_value, strict=True), 1)
+        show_table(
+            ["k", "Log-likelihood", "BIC", "p against k+1"],
+            (
+                [str(k), f"{value:,.2f}", f"{bic:,.2f}", f"{p:.3f}".replace("nan", "")]
+                for k, (value, bic, p) in rows
+            ),
+        )
+        last = ", the most that were tried" if found.k == len(found.bic) else ""
+        say(f"Tests at the 5% level choose k={found.k}{last}.")
+    return int(found.k), {"selection": found}
 
 
 def _tally(status: Any) -> dict[str, int]:

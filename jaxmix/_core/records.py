@@ -78,6 +78,17 @@ class Record:
             elif isinstance(value, Record):
                 yield from value.ranks()
 
+    def at_limit(self, side: int) -> Self:
+        """The same record with each field's lower (0) or upper (1) limit in place of its array."""
+        limits = {
+            field.name: value.at_limit(side)
+            if isinstance(value, Record)
+            else field.metadata["limits"][side]
+            for field in self.fields()
+            if isinstance(value := getattr(self, field.name), Record) or "limits" in field.metadata
+        }
+        return self.replace(**limits)
+
     @property
     def batch_shape(self) -> tuple[int, ...]:
         """The leading axes. A field without them is shared by the whole batch."""

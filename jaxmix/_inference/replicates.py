@@ -102,6 +102,22 @@ def on_host(estimator: Estimator, data: Any) -> Any:
     return jax.tree.map(lambda *xs: np.reshape(xs, data.batch_shape + np.shape(xs[0])), *results)
 
 
+def _estimate(data: Any, estimator: Estimator) -> Fit[Any]:
+    return as_fit(estimator(data), data)
+
+
+def fitted(estimator: Estimator, data: Any, padded: Any, *, vectorized: bool = True) -> Fit[Any]:
+    """The fit to the data themselves; `padded` is the copy that replicates are made from."""
+    fit: Fit[Any] = (
+        evaluate(_estimate, data=padded, estimator=estimator)
+        if vectorized
+        else evaluate(as_fit, result=on_host(estimator, data), data=padded)
+    )
+    if not tracing() and not data.batch_shape and np.isnan(fit.log_likelihood):
+        estimator(data)  # a direct call raises with the reason
+    return fit
+
+
 def replicate(
     key: Any,
     draw: Callable[..., tuple[Any, Any]],

@@ -7,6 +7,7 @@ from jaxmix.coins.expectations import Bounds, bounds, cdf_band
 from jaxmix.coins.histograms import from_counts, histogram
 from jaxmix.coins.mixture import Mixture
 from jaxmix.coins.moment_map import moments
+from jaxmix.coins.pearson import goodness_of_fit
 from jaxmix.coins.spikes import fit
 from jaxmix.coins.strata import aperture_test
 
@@ -22,6 +23,7 @@ __all__ = [
     "fit",
     "fit_distribution",
     "from_counts",
+    "goodness_of_fit",
     "histogram",
     "moments",
 ]

@@ -87,6 +87,8 @@ def fit_distribution(
     check_choice("method", method, ["adaptive", "npmle", "least_squares"])
     n_points = check_size("n_points", n_points, least=16, most=MAX_POINTS)
     tossed = data.counts @ (data.tosses > 0) > 0
-    solve = one_at_a_time(functools.partial(_fit, method=method, n_points=n_points))
-    result: Fit[Mixture] = solve(tossed & ~faulty(data.faults()), data, tolerance, max_steps)
+    solve = functools.partial(_fit, method=method, n_points=n_points)
+    result: Fit[Mixture] = one_at_a_time(
+        solve, tossed & ~faulty(data.faults()), data, tolerance, max_steps
+    )
     return fail(result, ~tossed, Status.NOT_IDENTIFIED)

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_level, check_size
+from jaxmix._core.sizing import bucket
 from jaxmix.coins.data import Histogram
 from jaxmix.coins.distribution import fit_distribution, refuse_untossed
 from jaxmix.coins.histograms import histogram
@@ -56,6 +57,21 @@ def _priors(key: Any, data: Histogram, n_resamples: int) -> Mixture:
     return fit_distribution(data.replace(counts=np.concatenate([data.counts[None], drawn]))).mixture
 
 
+def _estimates(prior: Mixture, refits: Mixture, heads: Any, tosses: Any, tails: Any) -> Any:
+    """Means, lows and highs. The intervals hold those of all refits and of the most spread out."""
+    # A resample that holds only coins with no tosses has no fit, and adds nothing.
+    weights, biases = np.nan_to_num(refits.weights), np.nan_to_num(refits.biases)
+    variances = np.sum(weights * biases**2, 1) - np.sum(weights * biases, 1) ** 2
+    spread_out = (variances >= np.quantile(variances, 0.75))[:, None]
+    ends = np.array(
+        [
+            _pooled(w, biases).posterior_quantile(heads, tosses, tails)
+            for w in (weights, weights * spread_out)
+        ]
+    )
+    return np.array([prior.posterior_mean(heads, tosses), ends[:, 0].min(0), ends[:, 1].max(0)])
+
+
 def empirical_bayes(
     key: Any,
     heads: Any,
@@ -67,8 +83,8 @@ def empirical_bayes(
 ) -> CoinEstimates:
     """Each row's posterior mean under `fit_distribution`, and an interval for its bias.
 
-    The interval's prior is the average of the fits to `n_resamples` resamples of half the coins,
-    so it allows for error in the prior: by default 100, down to 20 for large tables. Where
+    The interval allows for error in the prior, through fits to `n_resamples` resamples of half
+    the coins: by default 100, down to 20 for large tables. Where
     `aperture_test` rejects at 1%, each stratum of tosses has a prior of its own. That choice
     depends on the data, so this function cannot be traced.
     """
@@ -93,9 +109,8 @@ def empirical_bayes(
     columns = np.empty((3, len(distinct)))
     for number in np.unique(stratum):
         own = stratum == number
-        coins, refits = (distinct[own].imag, distinct[own].real), priors[1:, number]
-        # A resample that holds only coins with no tosses has no fit, and adds nothing.
-        pooled = _pooled(np.nan_to_num(refits.weights), np.nan_to_num(refits.biases))
-        columns[0, own] = priors[0, number].posterior_mean(*coins)
-        columns[1:, own] = pooled.posterior_quantile(*coins, tails)
+        # Round lengths let strata share their compilations.
+        padded = np.resize(distinct[own], bucket(int(own.sum())))
+        found = _estimates(priors[0, number], priors[1:, number], padded.imag, padded.real, tails)
+        columns[:, own] = found[:, : own.sum()]
     return CoinEstimates(columns[0, row], columns[1, row], columns[2, row], stratum[row], p_value)

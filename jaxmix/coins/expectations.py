@@ -97,7 +97,7 @@ def _range(
         jnp.array([1.0, -1.0]), *(jnp.arange(math.prod(x)) for x in (outer, shape)), indexing="ij"
     )
     found = jax.lax.map(
-        functools.partial(one_at_a_time(least), ~rejected), tuple(map(jnp.ravel, tasks))
+        functools.partial(one_at_a_time, least, ~rejected), tuple(map(jnp.ravel, tasks))
     )
     low, negated = found.reshape(2, *outer, *shape)
     return fail(Bounds(low, 0 - negated, jnp.int32(Status.OK)), rejected, Status.MODEL_REJECTED)
@@ -121,10 +121,10 @@ def _bounds(
     confidence_level: Any,
 ) -> Bounds:
     tossed = data.counts @ (data.tosses > 0) > 0
-    solve = one_at_a_time(
-        functools.partial(_range, function=lambda bias: jnp.asarray(function(bias)))
+    solve = functools.partial(_range, function=lambda bias: jnp.asarray(function(bias)))
+    result: Bounds = one_at_a_time(
+        solve, tossed & ~faulty(data.faults()), data, confidence_level, heads, tosses
     )
-    result: Bounds = solve(tossed & ~faulty(data.faults()), data, confidence_level, heads, tosses)
     return fail(result, ~tossed, Status.NOT_IDENTIFIED)
 
 

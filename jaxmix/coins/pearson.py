@@ -5,8 +5,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.stats import chi2
 
+from jaxmix._core.entry import entry
 from jaxmix.coins.data import Histogram
+from jaxmix.coins.mixture import Mixture
 from jaxmix.coins.thinning import Tables, thinned
 
 _OUTCOMES = 512
@@ -65,3 +68,12 @@ class Binned(NamedTuple):
 def statistic(observed: Array, expected: Array) -> Array:
     """X² = Σ (O - E)²/E. As Σ O²/E - Σ O, it also counts what is expected beyond the tables."""
     return jnp.sum(jnp.where(observed > 0, observed * (observed - expected) / expected, 0.0))
+
+
+@entry()
+def goodness_of_fit(data: Histogram, mixture: Mixture) -> Array:
+    """Pearson's p-value for k spikes fitted to these data; NaN with no degree of freedom left."""
+    binned = Binned.of(data, mixture.weights, mixture.biases)
+    misfit = statistic(binned.observed, binned.expected(mixture.biases) @ mixture.weights)
+    freedom = binned.freedom - (2 * jnp.sum(mixture.weights > 0) - 1)
+    return jnp.where(freedom > 0, chi2.sf(misfit.clip(0, 1e300), freedom.clip(1)), jnp.nan)

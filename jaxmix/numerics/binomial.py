@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmix.numerics.elementary import log, stirling_error
+from jaxmix.numerics.elementary import log, log1p, stirling_error
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _INVERSION_BELOW = 10  # the mean from which transformed rejection is valid
@@ -78,10 +78,7 @@ def _by_rejection(seed: Array, n: Array, p: Array, wanted: Array) -> Array:
 
 def _log_factorial_excess(y: Array, mean: Array) -> Array:
     """log (y-1)! - (y - ½) log mean + mean - ½ log 2π, which is small when y is near the mean."""
-    gap = (y - mean) / mean
-    ratio = 1 + gap
-    log_ratio = log(ratio) + (gap - (ratio - 1)) / ratio  # restores what rounding `ratio` lost
-    return (y - 0.5) * log_ratio - (y - mean) + stirling_error(y)
+    return (y - 0.5) * log1p((y - mean) * (1 / mean)) - (y - mean) + stirling_error(y)
 
 
 def binomial(seed: Array, n: Array, p: Array) -> Array:

@@ -12,11 +12,21 @@ _SQRT_HALF = 0x3FE6A09E667F3BCD
 
 def log(x: Array) -> Array:
     """The logarithm of positive, finite x, to two units in the last place; NaN stays NaN."""
+    return _log(x, None)
+
+
+def log1p(x: Array) -> Array:
+    """log(1 + x), as accurate where x is tiny."""
+    return _log(1 + x, x)
+
+
+def _log(x: Array, excess: Array | None) -> Array:
     bits = jax.lax.bitcast_convert_type(x, jnp.int64)
     exponent = (bits - _SQRT_HALF) >> _MANTISSA_BITS
     mantissa = jax.lax.bitcast_convert_type(bits - (exponent << _MANTISSA_BITS), jnp.float64)
-    # log m = 2 artanh s. Multiplying by a reciprocal would round twice; |s| < 0.172.
-    s = (mantissa - 1) / (mantissa + 1)
+    # log m = 2 artanh s, with |s| < 0.172.
+    above = mantissa - 1 if excess is None else jnp.where(exponent == 0, excess, mantissa - 1)
+    s = above / (mantissa + 1)
     square, series = s * s, 2 / 21
     for power in range(19, 1, -2):
         series = series * square + 2 / power  # type: ignore[assignment]

@@ -62,10 +62,10 @@ def products(a: Array, b: Array) -> Array:
         left, right = (
             jax.lax.dynamic_index_in_dim(x, r, 1, allow_negative_indices=False) for x in (a, b)
         )
-        return so_far + left * jnp.swapaxes(right, 0, 1)
+        return jnp.add(so_far, left * jnp.swapaxes(right, 0, 1))
 
-    sums: Array = jnp.zeros((len(a), len(b), lanes))
-    sums = jax.lax.fori_loop(0, n_rows, add_row, sums, unroll=8)
+    zeros = jnp.zeros((len(a), len(b), lanes))
+    sums: Array = jax.lax.fori_loop(0, n_rows, add_row, zeros, unroll=8)
     return sums
 
 

@@ -1,5 +1,6 @@
 """Solvers that are large enough to fill a core with a single member of a batch."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,15 +13,19 @@ from jaxmix.numerics.definite import in_turn
 T = TypeVar("T")
 
 
-def one_at_a_time(solve: Callable[..., T]) -> Callable[..., T]:
-    """`solve(*args)` as a function of `(wanted, *args)`, giving zeros where it is not wanted.
+def one_at_a_time(solve: Callable[..., T], wanted: Array, *args: Any) -> T:
+    """`solve(*args)`, or zeros where it is not `wanted`.
 
     On a CPU, `vmap` takes the members in turn: none waits for a slower one, and padding is free.
     """
-    traced_once = jax.jit(solve)
+    # A batching rule must not close over traced values, as a user's function may have done.
+    closed, shapes = jax.make_jaxpr(solve, return_shape=True)(*args)
+    specs, tree = jax.tree.flatten(shapes)
 
-    def guarded(wanted: Array, *args: Any) -> T:
-        blank = jax.tree.map(jnp.zeros_like, traced_once.eval_shape(*args))
-        return jax.lax.cond(wanted, traced_once, lambda *_: blank, *args)  # type: ignore[no-any-return]
+    def guarded(wanted: Array, constants: list[Any], leaves: list[Any]) -> Any:
+        run = functools.partial(jax.core.eval_jaxpr, closed.jaxpr, constants, *leaves)
+        return jax.lax.cond(wanted, run, lambda: [jnp.zeros_like(spec) for spec in specs])
 
-    return in_turn(guarded)
+    constants = [jnp.asarray(x) for x in closed.consts]
+    result: T = jax.tree.unflatten(tree, in_turn(guarded)(wanted, constants, jax.tree.leaves(args)))
+    return result
