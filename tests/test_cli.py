@@ -106,13 +106,18 @@ def test_whatever_a_csv_writer_saves_comes_back(tmp_path_factory, rows, separato
         ("heads;tosses;count\n1;3;1.000\n", "could be 1 or 1000"),
         ("heads,successes,tosses\n1,1,3\n", "has both 'heads' and 'successes'"),
         ("wins,tosses\n1,3\n", "no column 'heads' or 'successes'"),
+        (
+            "name,heads,tosses\na,1,3\nb,2,3\nTotal,3,6\n",
+            "line 4, column 'heads': this row is a total",
+        ),
+        ("heads,tosses\n−1,3\n", "at least 0, but is -1"),
         ("heads,tosses\n", "no rows"),
         ("", "is empty"),
         ("heads,tosses\n1,2\n", "k=2 needs a coin"),
     ],
 )
 def test_bad_files_exit_2_with_the_cause(text, message, cli, tmp_path):
-    (path := tmp_path / "bad.csv").write_text(text)
+    (path := tmp_path / "bad.csv").write_text(text, encoding="utf-8")
     status, out, error = cli("coins", path, "--k", 2)
     assert (status, out) == (2, "")
     assert message in error

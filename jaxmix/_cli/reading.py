@@ -43,12 +43,12 @@ def read_table(path: Path, expected: Collection[str] = ()) -> Table:
 
 
 def _decode(raw: bytes, name: str) -> str:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise ValueError(f"{name} is not CSV text, Parquet or xlsx. Save it as CSV in UTF-8.")
-    return io.StringIO(str(text), newline=None).getvalue()
+    return io.StringIO(text, newline=None).getvalue()
 
 
 def _from_parquet(raw: bytes, name: str) -> pl.DataFrame:

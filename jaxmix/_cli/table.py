@@ -1,5 +1,6 @@
 """A table that knows where each of its cells came from."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from typing import Any
 import polars as pl
 
 from jaxmix._core.faults import BadRowError
+
+_TOTALS = ("total", "totals", "total:", "grand total", "sum")
 
 ROW = "\0row"
 """The column that keeps each row's position from before the empty ones were skipped."""
@@ -72,11 +75,20 @@ class Table:
         return text
 
     def labels(self, column: str) -> Any:
-        """A column as text, exactly as written but for spaces at the ends: 007 is not 7."""
-        return self._text(column).to_numpy()
+        """A column as text, as written but for outer spaces and Unicode form: 007 is not 7."""
+        return self._text(column).str.normalize("NFC").to_numpy()
 
     def numbers(self, column: str, *, whole: bool = False) -> Any:
         """A column as floats. `whole` only helps to tell thousands from decimals, as in 1,234."""
+        values = self._parsed(column, whole)
+        marked = any(plain_name(str(cell)) in _TOTALS for cell in self.frame.row(-1))
+        if marked and len(values) > 2 and math.isclose(values[-1], values[:-1].sum(), rel_tol=1e-3):
+            raise self.error(
+                len(values) - 1, column, "this row is a total of the others; delete it"
+            )
+        return values
+
+    def _parsed(self, column: str, whole: bool) -> Any:
         cells = self.frame[column]
         if self.separator != ";" or not cells.str.contains(".", literal=True).any():
             plain = cells.cast(pl.Float64, strict=False) if not cells.dtype.is_nested() else cells
