@@ -128,10 +128,10 @@ def envelope(replicates: Replicates, tail: float, likelihoods: Any, weights: Any
     low = xp.fmin(low, xp.where(likely, replicates.lows, np.inf).min(0))
     high = xp.fmax(high, xp.where(likely, replicates.highs, -np.inf).max(0))
 
-    # If one component may not be there, its place may be to split any other. Resamples never show
-    # that, since a split gains no likelihood; yet no weight is then bounded away from 0.
+    # If one component may not be there, its place may be to split any other. With three or more,
+    # resamples never show that, since a split gains no likelihood; yet any weight may then be 0.
     least, most = percentile(Replicates(None, weights, weights, weights), tail)
-    vanishing = xp.any(least < _VANISHING * most, -1)
+    vanishing = xp.any(least < _VANISHING * most, -1) & (weights.shape[-1] > 2)
     is_weight = False
     for j in range(weights.shape[-1]):
         column = xp.expand_dims(weights[:_COMPARED, ..., j], own_axes)
