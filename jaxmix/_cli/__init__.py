@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from jaxmix._cli import coins, dice, gaussians
+from jaxmix._cli import coins, dice, gaussians, study
 
 app = typer.Typer(
     add_completion=False,
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.command("coins")(coins.command)
 app.command("dice")(dice.command)
 app.command("gaussians")(gaussians.command)
+app.command("study")(study.command)
 
 
 @app.callback()

@@ -1,0 +1,1 @@
+"""Simulation studies: a grid of conditions in, a table out, and a folder to resume from."""

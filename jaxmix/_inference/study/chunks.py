@@ -1,0 +1,172 @@
+"""Compute a chunk: some consecutive replicates of one condition, here or on a worker."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmix._core import batching
+from jaxmix._core.faults import check_size
+from jaxmix._core.keys import Key
+from jaxmix._core.program import split
+from jaxmix._inference.replicates import Numbers, evaluate
+from jaxmix._inference.study.fingerprint import Fingerprint, fingerprint
+from jaxmix._inference.study.summaries import Summary
+from jaxmix.numerics.precision import float64
+
+Run = Callable[..., Mapping[str, Any]]
+Columns = dict[str, np.ndarray]
+
+MAX_COLUMNS = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """`run` with its static values. It is known by what it computes, not by its identity.
+
+    So a copy that arrives on a worker compiles nothing new, and a function whose globals have
+    changed since the last study does not get that study's program.
+    """
+
+    run: Run = dataclasses.field(compare=False)
+    static: dict[str, Any] = dataclasses.field(compare=False)
+    identity: Fingerprint | None = None
+    """None for host code."""
+    host: object = None
+    """Keeps programs with callbacks apart, since their fingerprints may agree."""
+
+    def __call__(self, key: Array, values: dict[str, Any]) -> dict[str, Any]:
+        """The leaves of one replicate's result, by name."""
+        result = self.run(key, **self.static, **values)
+        if not isinstance(result, Mapping) or not jax.tree.leaves(dict(result)):
+            raise ValueError(f'run must return a dict such as {{"error": ...}}, not {result!r}')
+        named = {}
+        for path, leaf in jax.tree.leaves_with_path(dict(result)):
+            name = jax.tree_util.keystr(path, simple=True, separator="_")
+            if name in named:
+                raise ValueError(f"run returns two results called {name!r}")
+            if isinstance(leaf, str | bytes) or jnp.iscomplexobj(leaf):
+                raise ValueError(f"run must return real numbers, but {name!r} is {leaf!r}")
+            named[name] = leaf
+        check_size("the number of results", sum(map(np.size, named.values())), most=MAX_COLUMNS)
+        return named
+
+    def trace(self, key: Key, values: dict[str, Any]) -> Fingerprint:
+        # A new lambda, since JAX would remember the last trace of any older function.
+        trace = jax.make_jaxpr(lambda key, values: self(key.unwrap(), values), return_shape=True)
+        jaxpr, results = trace(key, values)
+        return fingerprint(jaxpr, sorted(results), str(jax.tree.structure(values)))
+
+
+class Task(NamedTuple):
+    """Replicates `start` to `stop` of a condition, `batch` at a time."""
+
+    experiment: Experiment
+    values: dict[str, Any]
+    key: Key
+    batch: int
+    keep: bool
+    start: int = 0
+    stop: int = 0
+
+
+class Chunk(NamedTuple):
+    start: int
+    stop: int
+    summaries: dict[str, Summary]
+    rows: Columns | None
+
+
+def _replicate(experiment: Experiment, key: Array, values: Any, numbers: Numbers) -> Any:
+    return experiment(jax.random.fold_in(key, numbers.number - np.uint32(1)), values)
+
+
+def _batch(numbers: Numbers, size: int, **given: Any) -> Any:
+    """The `size` replicates from `numbers` on. Spare ones are real too, as `run` can skip none."""
+    following = Numbers(numbers.number + jnp.arange(size, dtype=jnp.uint32))
+    return jax.vmap(lambda numbers: _replicate(numbers=numbers, **given))(following)
+
+
+def default_batch(experiment: Experiment, key: Key, values: dict[str, Any]) -> int:
+    """A quarter of the usual batch, since a short study pays for a whole one."""
+    given = {"experiment": experiment, "key": key, "values": values}
+    call = split(_replicate, given | {"numbers": Numbers.span(0, 1)})
+    return max(batching.default_batch(call) // 4, 1)
+
+
+_VERIFIED: set[Experiment] = set()
+
+
+def _verify(task: Task) -> None:
+    """A worker imports its own copy of the code, which may be older."""
+    if task.experiment in _VERIFIED:
+        return
+    if task.experiment.trace(task.key, task.values) != task.experiment.identity:
+        raise ValueError(
+            "run traces to another program than when the study began. Every worker needs the same "
+            "code and versions, and run must take all its randomness from its key."
+        )
+    _VERIFIED.add(dataclasses.replace(task.experiment, run=dict, static={}))  # holds no user data
+
+
+def _traced(task: Task) -> Columns:
+    _verify(task)
+    firsts: Any = np.arange(task.start + 1, task.stop + 1, task.batch, dtype=np.uint32)
+    results = evaluate(
+        _batch,
+        batch=1,
+        numbers=Numbers(firsts),
+        size=task.batch,
+        experiment=task.experiment,
+        key=task.key,
+        values=task.values,
+    )
+    count = task.stop - task.start
+    return {
+        name: x.reshape(len(firsts) * task.batch, *x.shape[2:])[:count]
+        for name, x in results.items()
+    }
+
+
+def _on_host(task: Task) -> Columns:
+    """A replicate that raises has failed. If the whole first chunk does, the fault is in `run`."""
+    count, key = task.stop - task.start, task.key.unwrap()
+    values = jax.tree.map(lambda x: x if x.ndim else x.item(), task.values)
+    results: Columns = {}
+    errors = []
+    for row in range(count):
+        try:
+            result = task.experiment(jax.random.fold_in(key, task.start + row), values)
+        except (ValueError, ArithmeticError) as error:
+            errors.append(error)
+            continue
+        for name, value in result.items():
+            if name not in results:
+                results[name] = np.full((count, *np.shape(value)), np.nan)
+            results[name][row] = value
+    if task.start == 0 and not results:
+        raise errors[0]
+    return results
+
+
+def _columns(results: Columns) -> Columns:
+    """A column for each element of each result."""
+    named = [
+        ("_".join([name, *map(str, index)]), values[:, *index].astype(float, copy=False))
+        for name, values in sorted(results.items())
+        for index in np.ndindex(values.shape[1:])
+    ]
+    if len(columns := dict(named)) < len(named):
+        raise ValueError("run returns an array `x` and a result named like its elements, `x_0`")
+    return columns
+
+
+def compute(task: Task) -> Chunk:
+    with float64():
+        columns = _columns(_traced(task) if task.experiment.identity else _on_host(task))
+    summaries = {name: Summary.of(values) for name, values in columns.items()}
+    return Chunk(task.start, task.stop, summaries, columns if task.keep else None)

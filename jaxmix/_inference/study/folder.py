@@ -1,0 +1,180 @@
+"""A study's folder, as docs/studies.md describes it. Every later release must read format 1."""
+
+import io
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import polars as pl
+
+from jaxmix._inference.study import table
+from jaxmix._inference.study.chunks import Chunk
+from jaxmix._inference.study.summaries import Bins, Summary
+
+FORMAT = 1
+Manifest = dict[str, Any]
+Span = tuple[int, int]
+
+_MANIFEST, _LOCK, _DRAFT = "manifest.json", ".lock", ".draft"
+_SUMMARY = pl.Schema(
+    {
+        "column": pl.String(),
+        "mean": pl.Float64(),
+        "spread": pl.Float64(),
+        "shift": pl.Int64(),
+        "lows": pl.List(pl.Float64),
+        "highs": pl.List(pl.Float64),
+        "counts": pl.List(pl.Int64),
+    }
+)
+
+
+def _name(labels: table.Labels) -> str:
+    return json.dumps(labels, sort_keys=True, ensure_ascii=False)
+
+
+class Folder:
+    """Conditions are known by their position in the manifest, which only ever grows."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+
+    def manifest(self) -> Manifest:
+        path = self.path / _MANIFEST
+        if not path.is_file():
+            raise ValueError(f"{self.path} is not a study folder: it has no {_MANIFEST}")
+        try:
+            manifest: Manifest = json.loads(path.read_bytes())
+            written, _ = manifest["format"], manifest["jaxmix"]
+        except (ValueError, KeyError, TypeError):
+            raise ValueError(f"{path} is damaged, or is not the manifest of a study") from None
+        if written != FORMAT:
+            raise ValueError(f"{self.path} has format {written}, which needs a later jaxmix")
+        return manifest
+
+    @contextmanager
+    def writing(self, wanted: Manifest) -> Iterator[list[int]]:
+        """Hold the folder for a study, and yield the position of each of its conditions."""
+        self._joined(wanted)  # before the lock, which is a file, so that a refusal leaves no trace
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+        except filelock.Timeout:
+            raise ValueError(f"another study is writing to {self.path}") from None
+        with lock:
+            manifest = self._joined(wanted)
+            self._write(self.path / _MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
+            places = {_name(x["labels"]): i for i, x in enumerate(manifest["conditions"])}
+            yield [places[_name(x["labels"])] for x in wanted["conditions"]]
+
+    def _joined(self, wanted: Manifest) -> Manifest:
+        """The manifest with the new conditions added, if the folder is of the same study."""
+        if not self.path.exists() or {x.name for x in self.path.iterdir()} <= {_LOCK, _DRAFT}:
+            return wanted
+        stored = self.manifest()
+
+        def refuse(reason: str) -> ValueError:
+            return ValueError(
+                f"{self.path} holds a different study: {reason}. Nothing was changed. "
+                "Choose another folder; jm.load still reads this one."
+            )
+
+        for field in ("seed", "version"):
+            if stored[field] != wanted[field]:
+                raise refuse(f"its {field} is {stored[field]!r}, not {wanted[field]!r}")
+        if set(stored["design"]) != set(wanted["design"]):
+            raise refuse(f"its factors are {list(stored['design'])}")
+        known = {_name(x["labels"]): x["fingerprint"] for x in stored["conditions"]}
+        new = []
+        for condition in wanted["conditions"]:
+            name = _name(condition["labels"])
+            if name not in known:
+                new.append(condition)
+            elif known[name] != condition["fingerprint"]:
+                raise refuse(
+                    f"the program or its constants have changed for {name} "
+                    f"(it began with jaxmix {stored['jaxmix']} and JAX {stored['jax']})"
+                )
+        if len(new) == len(wanted["conditions"]):
+            raise refuse("this design has none of its conditions (to extend it, keep one of them)")
+        design = {
+            name: list({repr(x): x for x in levels + wanted["design"][name]}.values())
+            for name, levels in stored["design"].items()
+        }
+        count = max(stored["n_replicates"], wanted["n_replicates"])
+        conditions = stored["conditions"] + new
+        return stored | {"design": design, "n_replicates": count, "conditions": conditions}
+
+    def _write(self, path: Path, content: bytes) -> None:
+        """Give a file its name only once it is whole and on the disk."""
+        draft = self.path / _DRAFT
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.replace(path)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            advice = "finished chunks are safe, and the same call resumes the study"
+            raise OSError(error.errno, f"{error.strerror}; {advice}", str(path)) from None
+
+    def _file(self, kind: str, condition: int, span: Span) -> Path:
+        return self.path / kind / str(condition) / f"{span[0]}-{span[1]}.parquet"
+
+    def save(self, condition: int, chunk: Chunk) -> None:
+        """The summary goes last, since it marks the chunk as done."""
+        rows = [(name, x.mean, x.spread, *x.bins) for name, x in chunk.summaries.items()]
+        columns = {name: [row[i] for row in rows] for i, name in enumerate(_SUMMARY)}
+        frames = {} if chunk.rows is None else {"replicates": table.rows_of(chunk)}
+        frames["summaries"] = pl.DataFrame(columns, schema=_SUMMARY)
+        for kind, frame in frames.items():
+            frame.write_parquet(content := io.BytesIO(), compression="lz4")
+            self._write(self._file(kind, condition, chunk[:2]), content.getvalue())
+
+    def spans(self, condition: int, stop: float = np.inf, with_rows: bool = False) -> list[Span]:
+        """Finished chunks that end by `stop`, in order and without overlap."""
+        files = (self.path / "summaries" / str(condition)).glob("*.parquet")
+        names = filter(None, (re.fullmatch(r"(\d+)-(\d+)", file.stem) for file in files))
+        chosen = [(0, 0)]
+        for span in sorted(((int(x[1]), int(x[2])) for x in names), key=lambda x: (x[0], -x[1])):
+            whole = not with_rows or self._file("replicates", condition, span).exists()
+            if whole and chosen[-1][1] <= span[0] and span[1] <= stop:
+                chosen.append(span)
+        return chosen[1:]
+
+    def read(self, kind: str, condition: int, span: Span) -> pl.DataFrame:
+        path = self._file(kind, condition, span)
+        try:
+            return pl.read_parquet(path.read_bytes())
+        except pl.exceptions.PolarsError:
+            raise ValueError(f"{path} is damaged; delete it and run the study again") from None
+
+    def tally(self, condition: int, spans: list[Span]) -> table.Tally:
+        tally = table.Tally()
+        for span in spans:
+            frame = self.read("summaries", condition, span)
+            summaries = {}
+            for i, name in enumerate(frame["column"]):
+                lists = (frame[i, field].to_numpy() for field in Bins._fields[1:])
+                bins = Bins(frame[i, "shift"], *lists)
+                summaries[name] = Summary(frame[i, "mean"], frame[i, "spread"], bins)
+            tally.add(Chunk(*span, summaries, None))
+        return tally
+
+    def table(self, replicates: bool) -> pl.DataFrame:
+        labels = [condition["labels"] for condition in self.manifest()["conditions"]]
+        places = range(len(labels))
+        if not replicates:
+            return table.by_condition(labels, [self.tally(i, self.spans(i)).row() for i in places])
+        spans = [(i, span) for i in places for span in self.spans(i, with_rows=True)]
+        if not spans:
+            raise ValueError(f"{self.path} holds no rows: run its study with keep_replicates=True")
+        return table.by_replicate(labels, [(i, self.read("replicates", i, x)) for i, x in spans])

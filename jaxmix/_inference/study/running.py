@@ -1,0 +1,135 @@
+"""Run what is left of a study, and gather its chunks as they finish."""
+
+import importlib.metadata
+import itertools
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack, closing
+from queue import SimpleQueue
+from typing import Any
+
+import jax
+import polars as pl
+
+from jaxmix._core.progress import progress_bar
+from jaxmix._inference.study import table
+from jaxmix._inference.study.chunks import Chunk, Task, compute
+from jaxmix._inference.study.design import Condition
+from jaxmix._inference.study.fingerprint import fingerprint
+from jaxmix._inference.study.folder import FORMAT, Folder, Manifest, Span
+
+_IN_FLIGHT = 1024  # enough for a large cluster, and a bound on the memory of waiting results
+_BATCHES_IN_CHUNK = 128
+
+
+def manifest(grid: list[Condition], tasks: list[Task], count: int, version: str | None) -> Manifest:
+    key = tasks[0].key
+
+    def digest(task: Task) -> str:
+        return fingerprint(task.experiment.identity, jax.tree.leaves(task.values)).digest
+
+    return {
+        "format": FORMAT,
+        "jaxmix": importlib.metadata.version("jaxmix"),
+        "jax": jax.__version__,
+        "seed": {"algorithm": str(key.algorithm), "words": key.words.tolist()},
+        "version": version,
+        "n_replicates": count,
+        "design": {
+            name: list({repr(x.labels[name]): x.labels[name] for x in grid}.values())
+            for name in grid[0].labels
+        },
+        "conditions": [
+            {"labels": condition.labels, "fingerprint": digest(task)}
+            for condition, task in zip(grid, tasks, strict=True)
+        ],
+    }
+
+
+def _remaining(task: Task, done: list[Span], count: int, chunk: int | None) -> Iterator[Task]:
+    """The gaps between finished chunks, cut where an uninterrupted study would cut them."""
+    size = chunk or _BATCHES_IN_CHUNK * task.batch
+    for (_, start), (end, _) in itertools.pairwise([(0, 0), *done, (count, count)]):
+        while start < end:
+            stop = min((start // size + 1) * size, end)
+            yield task._replace(start=start, stop=stop)
+            start = stop
+
+
+def _finished(
+    tasks: Iterator[tuple[int, Task]], executor: Executor | None
+) -> Generator[tuple[int, Chunk], None, None]:
+    """Each task's position and chunk, as they finish. Leaving early cancels the rest."""
+    if executor is None:
+        yield from ((i, compute(task)) for i, task in tasks)
+        return
+    running: dict[Future[Chunk], int] = {}
+    ended: SimpleQueue[Future[Chunk]] = SimpleQueue()
+    try:
+        while True:
+            for i, task in itertools.islice(tasks, _IN_FLIGHT - len(running)):
+                running[future := executor.submit(compute, task)] = i
+                future.add_done_callback(ended.put)
+                if not ended.empty():  # save it now, and submit the rest afterwards
+                    break
+            if not running:
+                return
+            future = ended.get()
+            yield running.pop(future), future.result()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+def run_study(
+    grid: list[Condition],
+    tasks: list[Task],
+    *,
+    count: int,
+    chunk: int | None,
+    out: Any,
+    version: str | None,
+    executor: Executor | None,
+    progress: bool,
+) -> pl.DataFrame:
+    folder, keep = None if out is None else Folder(out), tasks[0].keep
+    with ExitStack() as stack:
+        done: list[list[Span]] = [[] for _ in tasks]
+        if folder:
+            places = stack.enter_context(folder.writing(manifest(grid, tasks, count, version)))
+            done = [folder.spans(place, count, keep) for place in places]
+        left = [count - sum(stop - start for start, stop in spans) for spans in done]
+        advance = stack.enter_context(progress_bar(sum(left), progress))
+
+        def resumed(i: int) -> table.Tally:
+            return folder.tally(places[i], done[i]) if folder else table.Tally()
+
+        # A condition keeps its bins only while it is under way.
+        rows = {i: resumed(i).row() for i in range(len(tasks)) if not left[i]}
+        tallies: dict[int, table.Tally] = {}
+        kept = defaultdict(list)
+        waiting = (
+            (i, part)
+            for i, task in enumerate(tasks)
+            for part in _remaining(task, done[i], count, chunk)
+        )
+        for i, result in stack.enter_context(closing(_finished(waiting, executor))):
+            if folder:
+                folder.save(places[i], result)
+            elif keep:
+                kept[i].append(table.rows_of(result))
+            if i not in tallies:
+                tallies[i] = resumed(i)
+            tallies[i].add(result)
+            if tallies[i].n_replicates == count:
+                rows[i] = tallies.pop(i).row()
+            advance(result.stop - result.start)
+
+    frame = table.by_condition([x.labels for x in grid], [rows[i] for i in sorted(rows)])
+    if not kept:
+        return frame
+    parts = [table.stacked(kept[i]).sort("replicate") for i in sorted(kept)]
+    records = table.stacked(parts).to_struct()
+    lists = [records[i * count : (i + 1) * count] for i in range(len(parts))]
+    return frame.with_columns(pl.Series("replicates", lists))

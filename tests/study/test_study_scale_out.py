@@ -1,0 +1,133 @@
+"""The same table from a killed process, several devices, and a cluster that loses a worker."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import jax
+import pytest
+from distributed import Client, LocalCluster
+from polars.testing import assert_frame_equal
+
+import jaxmix as jm
+
+ROOT = Path(__file__).parents[2]
+STUDY = """
+import sys
+import jax
+import jaxmix as jm
+
+def run(key, scale):
+    return {"x": scale * jax.random.normal(key)}
+
+def study(out=None, **options):
+    design = {"scale": [1.0, 2.0]}
+    return jm.study(0, design, run, n_replicates=20_000, batch=50, chunk=400, out=out, **options)
+"""
+
+
+@pytest.fixture(scope="module")
+def study():
+    names = {}
+    exec(STUDY, names)
+    return names["study"]
+
+
+def launch(code, out, **environment):
+    command = [sys.executable, "-c", STUDY + code, out]
+    return subprocess.Popen(command, cwd=ROOT, env=os.environ | environment)
+
+
+def test_a_killed_study_resumes(study, tmp_path):
+    # The process stalls in its tenth write, so that it dies with half a file and the lock held.
+    code = """
+import itertools, os, time
+writes = itertools.count(1)
+def fsync(file):
+    if next(writes) == 10:
+        os.ftruncate(file, 100)
+        open(sys.argv[1] + ".stalled", "w").close()
+        time.sleep(600)
+os.fsync = fsync
+study(sys.argv[1])
+"""
+    out = tmp_path / "out"
+    with launch(code, out) as process:
+        try:
+            while not out.with_suffix(".stalled").exists():
+                assert process.poll() is None
+                time.sleep(0.05)
+            with pytest.raises(ValueError, match="another study is writing"):
+                study(out)
+        finally:
+            process.kill()
+    assert jm.load(out)["n_replicates"].to_list() == [8 * 400, 0]
+    assert_frame_equal(study(out), study(), check_exact=True)
+
+
+def test_several_devices(study, tmp_path):
+    code = "assert jax.local_device_count() == 3\nstudy(sys.argv[1])"
+    with launch(code, tmp_path, JAX_NUM_CPU_DEVICES="3", JAX_PLATFORMS="cpu") as process:
+        assert process.wait() == 0
+    assert_frame_equal(jm.load(tmp_path), study(), check_exact=True)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, scheduler_kwargs=http, **options
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_a_cluster_that_loses_a_worker(client, study, tmp_path):
+    workers = client.run(os.getpid)
+    executor = client.get_executor(pure=False)
+    submit, finished, killed = executor.submit, [], threading.Event()
+
+    def kill_after_ten(future):
+        finished.append(future)
+        if len(finished) == 10:
+            os.kill(min(workers.values()), 9)
+            killed.set()
+
+    def watched(*arguments):
+        future = submit(*arguments)
+        future.add_done_callback(kill_after_ten)
+        return future
+
+    executor.submit = watched
+    table = study(tmp_path, executor=executor)
+    assert len(workers) == 2
+    assert killed.is_set()
+    assert_frame_equal(table, study(), check_exact=True)
+
+
+def test_a_worker_with_other_code_is_refused(client):
+    def run(key):
+        return {"x": jax.random.normal(key) + os.getpid()}
+
+    with pytest.raises(ValueError, match="same code"):
+        jm.study(0, {}, run, n_replicates=5, executor=client.get_executor(pure=False))
+
+
+def test_the_command_on_a_cluster(client, cli, tmp_path):
+    file = tmp_path / "study.toml"
+    file.write_text(
+        'family = "gaussians"\nn_replicates = 40\ndesign.m = 50\nestimators.one.k = 1\n'
+        "truths.one = {weights = [1], means = [0], covariances = [1]}"
+    )
+    address = client.scheduler.address
+    status, out, _ = cli("study", file, "--out", tmp_path / "a", "--scheduler", address, "--json")
+    assert status == 0
+    assert 0.03 < json.loads(out)["conditions"][0]["error_mean"] < 0.15
+    assert cli("study", file, "--out", tmp_path / "b", "--json")[1] == out
