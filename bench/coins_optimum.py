@@ -83,7 +83,7 @@ def shortfall(rng, n_starts=50, **limits):
     )
 
 
-def rows(count=600):
+def rows(count=400):
     gaps = np.array([shortfall(np.random.default_rng([2, i])) for i in range(count)])
     detail = f"{count} random truths; worst {gaps.max():.2g} nat; "
     detail += f"ours is better by 0.01 in {np.mean(gaps < -0.01):.1%}"

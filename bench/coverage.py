@@ -97,6 +97,7 @@ def cell_rows(name):
         widths = [profile_widths(data[i], cell.estimator(data[i])) for i in some]
         own = columns(result.confidence_interval.high) - columns(result.confidence_interval.low)
         ratios, unit, limit = own[some].mean(0) / np.mean(widths, axis=0), "of profile", 1.5
+    ratios = ratios if limit else ratios[:k]  # a spare die can have any faces at all
     shown = " ".join(f"{x:.2g}" for x in (high - low).mean(0)[: len(covered)])
     yield Row(f"Most width: {name}", ratios.max(), unit, f"mean widths: {shown}", at_most=limit)
 

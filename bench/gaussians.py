@@ -63,7 +63,12 @@ def bootstrap():
     for kind in ("separated", "overlapping", "equal-mean", "10/90"):
         x = random_problem(SEED, kind, 1, 1000)[1]
         data = gaussians.points(x)
-        ours = timed(lambda data=data: jm.bootstrap(0, data, gaussians.fit, n_resamples=n), 5)
+        ours = timed(
+            lambda data=data: jm.bootstrap(
+                0, data, gaussians.fit, n_resamples=n, method="percentile"
+            ),
+            5,
+        )
         converged = f"{np.sum(ours.result.status == jm.Status.OK):,} converged"
         samples = x[np.random.default_rng(0).integers(len(x), size=(n, len(x)))]
         with _one_thread():

@@ -115,6 +115,7 @@ class Record:
 
     def __repr__(self) -> str:
         with np.printoptions(precision=6, threshold=24, suppress=True):
-            shown = ((field.name, getattr(self, field.name)) for field in self.fields())
+            names = (field.name for field in self.fields() if "static" not in field.metadata)
+            shown = ((name, getattr(self, name)) for name in names)
             body = ", ".join(f"{name}={value}" for name, value in shown if value is not None)
         return f"{type(self).__name__}({body})"

@@ -1,7 +1,7 @@
 """What every estimator returns."""
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -61,6 +61,9 @@ class Fit(Outcome, Generic[M]):
     diagnostics: dict[str, Array]
     unidentified: str | None = static(default=None)
     """Why the mixture's own parameters have no bootstrap interval, if they have none."""
+    unshrunk: Callable[[Any], Any] | None = static(default=None)
+    """For an estimator that trades bias for variance, the same one without that bias. Resamples
+    cannot see the bias, so the default interval is built on this one's."""
     groups: Any = label()
     """The label of each data set, where the batch was made with `by=`."""
     items: Any = label()

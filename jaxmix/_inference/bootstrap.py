@@ -1,6 +1,7 @@
 """Confidence intervals by resampling."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -88,6 +89,25 @@ def _values(fit: Fit[Any], estimate: Any, statistic: Statistic | None) -> Any:
     return summary(fit.mixture, estimate, statistic)
 
 
+def _envelope_rule(found: _Replicate, fit: Fit[Any]) -> Callable[..., Interval]:
+    xp = namespace(found)
+    scores = xp.nan_to_num(found.log_likelihood, nan=-1e300, neginf=-1e300)
+    shortfall = xp.maximum(scores.max(0), fit.log_likelihood)[None] - scores
+    return functools.partial(intervals.envelope, likelihoods=shortfall, weights=found.weights)
+
+
+def _interval(
+    rule: Callable[..., Interval], tail: float, centre: Any, found: _Replicate, *extra: Any
+) -> Interval:
+    """Apply `rule` to each array of the statistic, with that array's part of each `extra`."""
+    columns = [centre, found.values, *(found.extremes or extremes(found.values, None)), *extra]
+    rows = zip(*map(jax.tree.leaves, columns), strict=True)
+    ends = zip(*(rule(Replicates(*row[:4]), tail, *row[4:]) for row in rows), strict=True)
+    return Interval(
+        *(within_limits(jax.tree.unflatten(jax.tree.structure(centre), x)) for x in ends)
+    )
+
+
 def default_resamples(data: Any) -> int:
     size = sum(map(n_bytes, jax.tree.leaves(data)))
     return next((n for n in _RESAMPLES if n * size <= _DATA_BUDGET), _RESAMPLES[-1])
@@ -137,44 +157,38 @@ def bootstrap(
         fit = fitted(estimator, data, padded, vectorized=vectorized)
         if statistic is None and fit.unidentified:
             raise ValueError(fit.unidentified)
-        estimate = evaluate(summary, mixture=fit.mixture, reference=None, statistic=statistic)
-
-        given = {"data": padded, "estimate": fit.mixture}
         trim = None if vectorized else lambda drawn: drawn.trimmed(data)
-        run = functools.partial(
-            replicate, key, estimator=estimator, trim=trim, batch=batch, progress=progress
-        )
-        found: _Replicate = run(
-            draw=functools.partial(_resample, parametric=parametric, scored=method == "envelope"),
-            given=given,
-            report=functools.partial(_report, statistic=statistic),
-            count=count,
-        )
+        run = functools.partial(replicate, key, trim=trim, batch=batch, progress=progress)
 
-        xp, tail = namespace(found), (1 - confidence_level) / 2
-        lows, highs = found.extremes or extremes(found.values, None)
-        columns = [estimate, found.values, lows, highs]
+        def refit(estimator: Estimator, mixture: Any) -> tuple[Any, _Replicate]:
+            draw = functools.partial(_resample, parametric=parametric, scored=method == "envelope")
+            report = functools.partial(_report, statistic=statistic)
+            found = run(draw, {"data": padded, "estimate": mixture}, estimator, report, count=count)
+            return evaluate(summary, mixture=mixture, reference=None, statistic=statistic), found
+
+        estimate, own = centre, found = refit(estimator, fit.mixture)
+        tail, extra = (1 - confidence_level) / 2, []
         rule: Any = intervals.basic if method == "basic" else intervals.percentile
         if method == "envelope":
-            scores = xp.nan_to_num(found.log_likelihood, nan=-1e300, neginf=-1e300)
-            shortfall = xp.maximum(scores.max(0), fit.log_likelihood)[None] - scores
-            rule = functools.partial(
-                intervals.envelope, likelihoods=shortfall, weights=found.weights
-            )
+            if fit.unshrunk:
+                free = fitted(fit.unshrunk, data, padded)
+                centre, found = refit(fit.unshrunk, free.mixture.align(fit.mixture))
+            rule, extra = _envelope_rule(found, free if fit.unshrunk else fit), [estimate]
         elif method == "bca":
             rows = Numbers.span(0, data.n_rows, len(data.batch_shape))
-            report = functools.partial(_values, statistic=statistic)
-            left_out = run(draw=_leave_out, given=given | {"rows": rows}, report=report, count=1)
-            columns.append(jax.tree.map(lambda x: x[0], left_out))
-            rule = functools.partial(intervals.bca, counts=xp.moveaxis(data.counts, -1, 0))
+            given = {"data": padded, "estimate": fit.mixture, "rows": rows}
+            left_out = run(
+                _leave_out,
+                given,
+                estimator,
+                functools.partial(_values, statistic=statistic),
+                count=1,
+            )
+            extra = [jax.tree.map(lambda x: x[0], left_out)]
+            rule = functools.partial(
+                intervals.bca, counts=namespace(data).moveaxis(data.counts, -1, 0)
+            )
 
-        ends = [
-            rule(Replicates(*leaves[:4]), tail, *leaves[4:])
-            for leaves in zip(*map(jax.tree.leaves, columns), strict=True)
-        ]
-        tree = jax.tree.structure(estimate)
-        low, high = (
-            within_limits(jax.tree.unflatten(tree, side)) for side in zip(*ends, strict=True)
-        )
-        error = jax.tree.map(intervals.standard_error, found.values)
-        return Bootstrap(estimate, Interval(low, high), error, found.values, found.status)
+        interval = _interval(rule, tail, centre, found, *extra)
+        error = jax.tree.map(intervals.standard_error, own.values)
+        return Bootstrap(estimate, interval, error, own.values, own.status)

@@ -105,13 +105,16 @@ def bca(replicates: Replicates, tail: float, left_out: Any, counts: Any) -> Inte
     )
 
 
-def envelope(replicates: Replicates, tail: float, likelihoods: Any, weights: Any) -> Interval:
+def envelope(
+    replicates: Replicates, tail: float, reported: Any, likelihoods: Any, weights: Any
+) -> Interval:
     """The least interval that holds the percentile and bias-corrected ones, and every replicate
     that a likelihood-ratio test on the data does not reject.
 
     Args:
         replicates: those of one array.
         tail: the chance of missing on each side.
+        reported: the estimate that the caller gets, which the interval must hold.
         likelihoods: how far each replicate's log-likelihood on the data is below the best one.
         weights: each replicate's weights.
     """
@@ -127,6 +130,7 @@ def envelope(replicates: Replicates, tail: float, likelihoods: Any, weights: Any
     likely = xp.expand_dims(2 * likelihoods < scipy.special.ndtri(tail) ** 2, own_axes)
     low = xp.fmin(low, xp.where(likely, replicates.lows, np.inf).min(0))
     high = xp.fmax(high, xp.where(likely, replicates.highs, -np.inf).max(0))
+    low, high = xp.minimum(low, reported), xp.maximum(high, reported)
 
     # If one component may not be there, its place may be to split any other. With three or more,
     # resamples never show that, since a split gains no likelihood; yet any weight may then be 0.
@@ -136,9 +140,11 @@ def envelope(replicates: Replicates, tail: float, likelihoods: Any, weights: Any
     for j in range(weights.shape[-1]):
         column = xp.expand_dims(weights[:_COMPARED, ..., j], own_axes)
         is_weight |= xp.all(replicates.values[:_COMPARED] == column, 0)
-    return Interval(
-        xp.where(xp.expand_dims(vanishing[None], own_axes)[0] & is_weight, 0.0, low), high
+    absent = xp.any(most == 0, -1)  # nearly every replicate lost it, so the weights mean nothing
+    to_zero, to_one = (
+        xp.expand_dims(x[None], own_axes)[0] & is_weight for x in (vanishing | absent, absent)
     )
+    return Interval(xp.where(to_zero, 0.0, low), xp.where(to_one, 1.0, high))
 
 
 def standard_error(values: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
@@ -92,12 +93,25 @@ def fit(
         ),
     }
     steps = check_size("max_steps", max_steps)
-    values = method == "regularized", tied, float(tolerance), steps, float(floor)
+    shrunk = method == "regularized" and not tied and k > 1
+    stopping = float(tolerance), steps, float(floor)
+    values = method == "regularized", shrunk, tied, *stopping
     settings = Settings._make(map(np.asarray, values))
     result = _fit(data, k, _fit_single if k == 1 else closed_forms.get(method), init, settings)
     if is_concrete(result) and not np.ndim(result.status):
         _explain(data, k, result)
-    return result
+    return result.replace(unshrunk=_Unshrunk(stopping)) if shrunk else result
+
+
+@dataclass(frozen=True)
+class _Unshrunk:
+    """The default with its covariances left free. Equal ones share a compilation."""
+
+    stopping: tuple[float, int, float]
+
+    def __call__(self, data: Points) -> Fit[Mixture]:
+        settings = Settings._make(map(np.asarray, (True, False, False, *self.stopping)))
+        return _fit(data, MAX_K, None, None, settings)
 
 
 def _fit_single(cloud: Cloud, floor: Any) -> Mixture:

@@ -25,6 +25,7 @@ class Settings(NamedTuple):
     """All are arrays, so that both methods and both kinds of covariance share one compilation."""
 
     regularized: Array
+    shrunk: Array
     tied: Array
     tolerance: Array
     max_steps: Array
@@ -54,7 +55,7 @@ def _prepare(
         tame = cloud.without(suspects | (left == 0))
         peaks = search(tame, position, prior, init, settings.tolerance)
         best = select(jnp.isfinite(peaks.full.value), peaks.full, peaks.tied)
-        chosen = select(regularized & ~tied, shrink(peaks, prior, m), (best, prior, 1.0 * tied))
+        chosen = select(settings.shrunk, shrink(peaks, prior, m), (best, prior, 1.0 * tied))
         wild = regularized & unexplained(cloud, chosen[0].mixture, suspects)
         # A wild point that the search took in has bent its peaks, so it gets one more try.
         return _Draft(*chosen, wild), jnp.where(jnp.any(wild & ~suspects), left - 1, 0)
