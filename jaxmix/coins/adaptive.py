@@ -46,6 +46,8 @@ def average_of_shapes(
     plausible = deviances < rough_quantile(
         _REJECTION_LEVEL, jnp.maximum(freedom - N_PARAMETERS, 0) + 1
     )
+    # With no heads or no tails at all, the NPMLE is the one sure coin.
+    plausible &= (cells.shares @ cells.heads) * (cells.shares @ cells.tails) > 0
     evidence = jnp.where(
         plausible & (shapes.complexity >= 0),
         _LOG_PRIOR - deviances / 2 - shapes.complexity,

@@ -44,10 +44,11 @@ def test_moment_error_moves_the_answer_by_its_size():
     truth = coins.Mixture([0.4, 0.6], [0.3, 0.7])
     fits = (
         coins.fit(truth.expected(1, 3), 2, method="moments", moment_error=x)
-        for x in (0, 1e-6, 1e-3)
+        for x in (0, 1e-6, 1e-5)
     )
     exact, near, far = (fit.mixture.distance(truth) for fit in fits)
-    assert exact < 1e-9 < near < 1e-4 < far < 0.1
+    assert exact < 1e-9 < near
+    assert far / near == pytest.approx(10, rel=0.01)
 
 
 @pytest.mark.parametrize(
