@@ -62,7 +62,7 @@ def _estimates(prior: Mixture, refits: Mixture, heads: Any, tosses: Any, tails: 
     # A resample that holds only coins with no tosses has no fit, and adds nothing.
     weights, biases = np.nan_to_num(refits.weights), np.nan_to_num(refits.biases)
     variances = np.sum(weights * biases**2, 1) - np.sum(weights * biases, 1) ** 2
-    spread_out = (variances >= np.quantile(variances, 0.75))[:, None]
+    spread_out = (variances >= np.quantile(variances, 0.9))[:, None]
     ends = np.array(
         [
             _pooled(w, biases).posterior_quantile(heads, tosses, tails)
