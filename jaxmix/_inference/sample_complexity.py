@@ -25,7 +25,6 @@ Error = Callable[[Any, Any], Any]
 
 MAX_M = 10**12
 _DATA_BUDGET = MEMORY_BUDGET // 64  # a fit holds several arrays as large as its data, on each core
-_FIRST_M = 256
 _Z = 2.2  # a 95% interval: 1.96 covers less, since the search stops when it looks narrow
 
 
@@ -125,6 +124,7 @@ def _search(
     accuracy: float,
     probability: float,
     precision: float,
+    first: int,
     limit: int,
     budget: int,
 ) -> SampleComplexity:
@@ -138,7 +138,7 @@ def _search(
 
     few = count = math.ceil(6 / min(probability, 1 - probability))
     width, was_precise = 0.25, False
-    curve = extend([min(_FIRST_M, limit)], few)
+    curve = extend([first], few)
     while True:
         rising = optimize.isotonic_regression(curve.probability, weights=curve.n_replicates).x
         above = int(np.searchsorted(rising, probability))
@@ -190,6 +190,7 @@ def sample_complexity(
     aperture: Any = None,
     error: Error | None = None,
     precision: float = 0.1,
+    initial_m: int = 256,
     max_m: int | None = None,
     max_replicates: int = 100_000,
     vectorized: bool = True,
@@ -207,6 +208,7 @@ def sample_complexity(
         aperture: observations of each unit, or `{observations: share of units}`.
         error: maps the aligned estimate and the truth to a number; by default, their distance.
         precision: the search ends once the 95% interval lies within this share of m.
+        initial_m: where to begin. Every smaller m shares its compilation, so guess high.
         max_m: where to give up; by default 10^12, or less if a data set would pass 64 MiB.
         max_replicates: the search ends soon after this many fits, with the interval that it has.
         vectorized: False runs an estimator that JAX cannot trace.
@@ -232,13 +234,13 @@ def sample_complexity(
         limit = _largest_m(root, truth, plan)
         if max_m is not None:
             limit = check_size("max_m", max_m, most=limit)
-        stream = root.unwrap()
+        first, stream = min(check_size("initial_m", initial_m), limit), root.unwrap()
 
         def measure(m: int, count: int) -> np.ndarray:
             nonlocal stream
             stream, fresh = jax.random.split(stream)
             # Shapes follow a plan's largest m, so that sizes within an octave share a compilation.
-            own = plan([m, min(max(1 << (m - 1).bit_length(), _FIRST_M), limit)])[0]
+            own = plan([m, min(first << ((m - 1) // first).bit_length(), limit)])[0]
             errors: np.ndarray = replicate(
                 fresh,
                 draw_from_truth,
@@ -253,4 +255,4 @@ def sample_complexity(
             advance(count)
             return errors
 
-        return _search(measure, accuracy, probability, precision, limit, budget)
+        return _search(measure, accuracy, probability, precision, first, limit, budget)

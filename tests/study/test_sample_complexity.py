@@ -85,7 +85,7 @@ def test_dice():
         return dice.Mixture([1.0], totals[None] / totals.sum())
 
     truth = dice.Mixture([1.0], [[0.5, 0.5]])
-    result = jm.sample_complexity(0, truth, frequencies, accuracy=0.03, aperture=2)
+    result = jm.sample_complexity(0, truth, frequencies, accuracy=0.03, aperture=2, initial_m=2000)
     assert_finds(result, normal_formula(0.03) / 2)
 
 
@@ -95,7 +95,7 @@ def search(chance, seed=0, budget=100_000):
     def measure(m, count):
         return np.where(rng.random(count) < chance(m), 0.0, 2.0)
 
-    return _search(measure, 1.0, 0.9, 0.1, 10**12, budget)
+    return _search(measure, 1.0, 0.9, 0.1, 256, 10**12, budget)
 
 
 def test_the_interval_covers():

@@ -107,10 +107,13 @@ def test_another_study_is_refused_untouched(change, cause, tmp_path):
     assert_frame_equal(study(tmp_path, run=with_constants(np.ones(5000))), table)
 
 
-def test_a_named_level_cannot_change_its_value(tmp_path):
-    study(tmp_path, design={"scale": {"wide": 2.0}})
+@pytest.mark.parametrize("kind", [int, float])
+@pytest.mark.parametrize("vectorized", [True, False])
+def test_a_named_level_cannot_change_its_value(kind, vectorized, tmp_path):
+    options = {"vectorized": vectorized, "version": 1, "n_replicates": 3}
+    study(tmp_path, design={"scale": {"wide": kind(2)}}, **options)
     with pytest.raises(ValueError, match="different study"):
-        study(tmp_path, design={"scale": {"wide": 3.0}})
+        study(tmp_path, design={"scale": {"wide": kind(3)}}, **options)
 
 
 def test_callbacks_need_a_version_and_are_never_stale(tmp_path):

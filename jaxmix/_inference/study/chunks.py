@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -92,25 +93,25 @@ def _batch(numbers: Numbers, size: int, **given: Any) -> Any:
 
 
 def default_batch(experiment: Experiment, key: Key, values: dict[str, Any]) -> int:
-    """A quarter of the usual batch, since a short study pays for a whole one."""
+    """Half the usual batch, since a short study pays for a whole one."""
     given = {"experiment": experiment, "key": key, "values": values}
     call = split(_replicate, given | {"numbers": Numbers.span(0, 1)})
-    return max(batching.default_batch(call) // 4, 1)
+    return max(batching.default_batch(call) // 2, 1)
 
 
-_VERIFIED: set[Experiment] = set()
+_VERIFIED: set[Fingerprint | None] = set()
 
 
 def _verify(task: Task) -> None:
     """A worker imports its own copy of the code, which may be older."""
-    if task.experiment in _VERIFIED:
+    if task.experiment.identity in _VERIFIED:
         return
     if task.experiment.trace(task.key, task.values) != task.experiment.identity:
         raise ValueError(
             "run traces to another program than when the study began. Every worker needs the same "
             "code and versions, and run must take all its randomness from its key."
         )
-    _VERIFIED.add(dataclasses.replace(task.experiment, run=dict, static={}))  # holds no user data
+    _VERIFIED.add(task.experiment.identity)
 
 
 def _traced(task: Task) -> Columns:
@@ -168,5 +169,6 @@ def _columns(results: Columns) -> Columns:
 def compute(task: Task) -> Chunk:
     with float64():
         columns = _columns(_traced(task) if task.experiment.identity else _on_host(task))
-    summaries = {name: Summary.of(values) for name, values in columns.items()}
+    with ThreadPoolExecutor() as pool:  # sorting frees the GIL, and the other cores are idle
+        summaries = dict(zip(columns, pool.map(Summary.of, columns.values()), strict=True))
     return Chunk(task.start, task.stop, summaries, columns if task.keep else None)

@@ -10,12 +10,13 @@ from queue import SimpleQueue
 from typing import Any
 
 import jax
+import numpy as np
 import polars as pl
 
 from jaxmix._core.progress import progress_bar
 from jaxmix._inference.study import table
 from jaxmix._inference.study.chunks import Chunk, Task, compute
-from jaxmix._inference.study.design import Condition
+from jaxmix._inference.study.design import Condition, describe
 from jaxmix._inference.study.fingerprint import fingerprint
 from jaxmix._inference.study.folder import FORMAT, Folder, Manifest, Span
 
@@ -27,7 +28,12 @@ def manifest(grid: list[Condition], tasks: list[Task], count: int, version: str 
     key = tasks[0].key
 
     def digest(task: Task) -> str:
-        return fingerprint(task.experiment.identity, jax.tree.leaves(task.values)).digest
+        # Host code has no program to hold its static values.
+        program = task.experiment.identity or [
+            x if isinstance(x, np.ndarray | jax.Array) else describe(x)
+            for x in jax.tree.leaves(task.experiment.static)
+        ]
+        return fingerprint(program, jax.tree.leaves(task.values)).digest
 
     return {
         "format": FORMAT,

@@ -2,7 +2,7 @@
 
 import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,15 +22,18 @@ class Bins(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def group(cls, shift: int, lows: np.ndarray, highs: np.ndarray, counts: np.ndarray) -> "Bins":
-        """Group bins that are sorted by their `lows`."""
+    def group(cls, shift: int, lows: np.ndarray, highs: Any = None, counts: Any = None) -> "Bins":
+        """Group bins that are sorted by their `lows`, or sorted values alone."""
         if not len(lows):
-            return cls(shift, lows, highs, counts)
+            return cls(shift, lows, lows, np.empty(0, np.int64))
         bits = lows.view(np.uint64)
         changes = bits[1:] ^ bits[:-1]
         if len(changes) >= MAX_BINS:
             shift = max(shift, int(np.partition(changes, -MAX_BINS)[-MAX_BINS]).bit_length())
         starts = np.append(0, np.flatnonzero(changes >= np.uint64(1 << shift)) + 1)
+        if counts is None:
+            ends = np.append(starts[1:], len(lows))
+            return cls(shift, lows[starts], lows[ends - 1], ends - starts)
         tops = np.maximum.reduceat(highs, starts)
         return cls(shift, lows[starts], tops, np.add.reduceat(counts, starts))
 
@@ -60,12 +63,14 @@ class Summary(NamedTuple):
         finite = values[np.isfinite(values)]
         finite += 0.0  # -0.0 sorts with 0.0, but has other bits
         finite.sort()
-        bins = Bins.group(0, finite, finite, np.broadcast_to(np.int64(1), finite.shape))
+        bins = Bins.group(0, finite)
         if not len(finite):
             return cls(0.0, 0.0, bins)
         scale = _scale(bins)
-        scaled = finite / scale
-        return cls(float(scaled.mean() * scale), float(scaled.std() * scale), bins)
+        finite /= scale
+        finite -= (mean := finite.mean())
+        spread = math.sqrt(np.square(finite, out=finite).mean())
+        return cls(float(mean * scale), spread * scale, bins)
 
 
 def _scale(bins: Bins) -> float:
