@@ -17,7 +17,7 @@ ROUGH = 0.05
 
 _ROUGH_STEPS = 40
 _FOLDS = 5
-_THRESHOLD = 4.3  # standard errors, which one die passes about once in a thousand times
+_THRESHOLD = 4.3  # standard errors, well past the 3.5 that one die passes 1% of the time
 _FURTHER = 2.5
 _MOST_FROM_ONE_UNIT = 4.0
 

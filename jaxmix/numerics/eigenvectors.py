@@ -105,8 +105,10 @@ def bucket_power_iteration(
         residual = image - spread(values) * x
         error = jnp.sqrt(dot(residual, residual))
         # Plain powers would find the eigenvalue of largest magnitude, which may be negative. As
-        # the iterate leans towards such a one, the shift grows until it no longer wins.
-        shift = jnp.maximum(shift, error - jnp.minimum(values, 0.0))
+        # the iterate leans towards such a one, the shift grows until it no longer wins. It grows in
+        # jumps, or it could creep up on the tie between the two and stall there.
+        wanted = error - jnp.minimum(values, 0.0)
+        shift = jnp.where(wanted > shift, 1.5 * wanted, shift)
         moving = error > tolerance * (jnp.abs(values) + shift)
         following = jnp.where(moving[buckets], normalised(image + spread(shift) * x), x)
         return number + 1, Eigenpairs(values, x, image, ~moving.any()), shift, following
