@@ -51,7 +51,7 @@ class _Replicate(NamedTuple):
     values: Any
     status: Array
     extremes: tuple[Any, Any] | None
-    weights: Array
+    weights: Array | None
     log_likelihood: Array | None
     """Of the data themselves, not of the resample."""
 
@@ -68,7 +68,7 @@ def _report(fit: Fit[Any], original: _Original, statistic: Statistic | None) -> 
         summary(aligned, None, statistic),
         fit.status,
         statistic and extremes(aligned, statistic),
-        aligned.weights,
+        None if data is None else aligned.weights,
         None if data is None else aligned.log_likelihood(data),
     )
 
