@@ -24,7 +24,7 @@ each <- function(grid, fit) {
 # A sparse start and no SVD are the fastest settings that we found: 100 times its defaults.
 npmle <- function(P, n) suppressWarnings(mixsqp(
   P, n, x0 = as.numeric(1:300 %% 30 == 15), control = list(tol.svd = 0, verbose = FALSE)))$x
-# The package's binomial model and defaults, on the histogram: 50 times faster than on raw rows.
+# The package's binomial model and defaults, on the histogram, which is far faster than raw rows.
 tau <- seq(0.005, 0.995, by = 0.01)
 Q <- apply(scale(splines::ns(tau, 5), scale = FALSE), 2, function(w) w / sqrt(sum(w * w)))
 smooth <- function(P, n) deconv(tau, y = n, P = P, Q = Q, ignoreZero = FALSE)$stats[, "g"]
