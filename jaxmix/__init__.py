@@ -1,28 +1,6 @@
 """Learn mixtures when each individual is seen only a few times."""
 
-from jaxmix import coins, dice, gaussians, numerics
-from jaxmix._core.results import Fit, Status
-from jaxmix._inference.bootstrap import Bootstrap, bootstrap
-from jaxmix._inference.sample_complexity import SampleComplexity, sample_complexity
-from jaxmix._inference.select_k import Selection, select_k
-from jaxmix._inference.simulate import Simulation, simulate
-from jaxmix._inference.study.interface import load, study
+import lazy_loader
 
-__all__ = [
-    "Bootstrap",
-    "Fit",
-    "SampleComplexity",
-    "Selection",
-    "Simulation",
-    "Status",
-    "bootstrap",
-    "coins",
-    "dice",
-    "gaussians",
-    "load",
-    "numerics",
-    "sample_complexity",
-    "select_k",
-    "simulate",
-    "study",
-]
+# The export list is `__init__.pyi`. Each name is imported on first use, so start-up is quick.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,16 @@
+from . import coins as coins
+from . import dice as dice
+from . import gaussians as gaussians
+from . import numerics as numerics
+from ._core.results import Fit as Fit
+from ._core.results import Status as Status
+from ._inference.bootstrap import Bootstrap as Bootstrap
+from ._inference.bootstrap import bootstrap as bootstrap
+from ._inference.sample_complexity import SampleComplexity as SampleComplexity
+from ._inference.sample_complexity import sample_complexity as sample_complexity
+from ._inference.select_k import Selection as Selection
+from ._inference.select_k import select_k as select_k
+from ._inference.simulate import Simulation as Simulation
+from ._inference.simulate import simulate as simulate
+from ._inference.study.interface import load as load
+from ._inference.study.interface import study as study
