@@ -2,6 +2,7 @@ from . import coins as coins
 from . import dice as dice
 from . import gaussians as gaussians
 from . import numerics as numerics
+from . import plot as plot
 from ._core.results import Fit as Fit
 from ._core.results import Status as Status
 from ._inference.bootstrap import Bootstrap as Bootstrap

@@ -53,6 +53,8 @@ class SampleComplexity(NamedTuple):
     reached: bool
     curve: Curve
     message: str
+    accuracy: float
+    probability: float
 
 
 def _error(fit: Fit[Any], truth: Any, error: Error | None) -> Array:
@@ -109,14 +111,16 @@ def _probit(curve: Curve, probability: float, sizes: list[int]) -> tuple[float, 
     return math.ceil(crossings[best]), Range(low, high), float(slopes[slope])
 
 
-def _not_reached(curve: Curve, accuracy: float) -> SampleComplexity:
+def _not_reached(curve: Curve, accuracy: float, probability: float) -> SampleComplexity:
     m, n_replicates, share, error, failures = (column[-1] for column in curve)
     cause = f"{failures:,} of {n_replicates:,} fits fail" if failures else f"it is {error:.3g}"
     message = (
         f"not reached: at the limit of m = {m:,}, the error is at most {accuracy:g} "
         f"in {share:.0%} of replicates; {cause}"
     )
-    return SampleComplexity(math.inf, Range(int(m), math.inf), False, curve, message)
+    return SampleComplexity(
+        math.inf, Range(int(m), math.inf), False, curve, message, accuracy, probability
+    )
 
 
 def _search(
@@ -155,9 +159,11 @@ def _search(
             elif not spent and abs(curve.probability[end] - probability) < 3 * noise:
                 curve = extend([m], seen)
             elif above:
-                return _not_reached(curve, accuracy)
+                return _not_reached(curve, accuracy, probability)
             else:
-                return SampleComplexity(1, Range(1, 1), True, curve, "m = 1 is enough")
+                return SampleComplexity(
+                    1, Range(1, 1), True, curve, "m = 1 is enough", accuracy, probability
+                )
             continue
 
         pair = slice(above - 1, above + 1)
@@ -175,7 +181,7 @@ def _search(
             message = f"m = {crossing:,} (95% interval {interval.low:,} to {interval.high:,})"
             if not precise:
                 message += "; the curve is too flat for the precision, so raise max_replicates"
-            return SampleComplexity(crossing, interval, True, curve, message)
+            return SampleComplexity(crossing, interval, True, curve, message, accuracy, probability)
         width, count = float(np.clip(0.25 / slope, 0.03, 0.35)), math.ceil(1.4 * count)
         was_precise = precise
 
