@@ -13,5 +13,6 @@ from ._inference.select_k import Selection as Selection
 from ._inference.select_k import select_k as select_k
 from ._inference.simulate import Simulation as Simulation
 from ._inference.simulate import simulate as simulate
-from ._inference.study.interface import load as load
 from ._inference.study.interface import study as study
+from ._saving import load as load
+from ._saving import save as save

@@ -73,8 +73,10 @@ def _alone(ax: Axes, name: str, row: list[Any]) -> None:
     heights, edges = _bars(*row)
     _, estimate, low, high = row
     ax.stairs(heights, edges, fill=True, color=DATA)
-    ends = np.clip([low, high], edges[0], edges[-1])
-    ax.axvspan(*ends, ymax=0.84, color="C0", alpha=0.16, lw=0, label=f"Interval: {span(low, high)}")
+    left, right = np.clip([low, high], edges[0], edges[-1])
+    ax.axvspan(
+        left, right, ymax=0.84, color="C0", alpha=0.16, lw=0, label=f"Interval: {span(low, high)}"
+    )
     ax.axvline(estimate, ymax=0.84, color="C0", linewidth=2, label=f"Estimate: {number(estimate)}")
     ax.set(xlabel=name, ylabel="Resamples", ylim=(0, 1.25 * max(heights.max(), 1)))
     legend(ax)

@@ -13,6 +13,7 @@ import filelock
 import numpy as np
 import polars as pl
 
+from jaxmix._core.files import replacing
 from jaxmix._inference.study import table
 from jaxmix._inference.study.chunks import Chunk
 from jaxmix._inference.study.summaries import Bins, Summary
@@ -112,17 +113,11 @@ class Folder:
         return stored | {"design": design, "n_replicates": count, "conditions": conditions}
 
     def _write(self, path: Path, content: bytes) -> None:
-        """Give a file its name only once it is whole and on the disk."""
-        draft = self.path / _DRAFT
         try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft.replace(path)
+            with replacing(path, self.path / _DRAFT) as file:
+                file.write(content)
         except OSError as error:
-            draft.unlink(missing_ok=True)
             advice = "finished chunks are safe, and the same call resumes the study"
             raise OSError(error.errno, f"{error.strerror}; {advice}", str(path)) from None
 

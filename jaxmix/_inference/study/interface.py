@@ -1,4 +1,4 @@
-"""`jm.study` and `jm.load`. The files that they call import Polars, so they load on first use."""
+"""`jm.study`. The files that it calls import Polars, so they load on first use."""
 
 import dataclasses
 import os
@@ -128,13 +128,3 @@ def study(
         executor=executor,
         progress=progress,
     )
-
-
-def load(folder: str | os.PathLike[str], *, replicates: bool = False) -> "pl.DataFrame":
-    """The table of every condition in a study's folder, from the chunks that are finished.
-
-    It needs none of the study's code. `replicates=True` gives the rows that were kept instead.
-    """
-    from jaxmix._inference.study.folder import Folder
-
-    return Folder(folder).table(replicates)
