@@ -8,10 +8,13 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxmix._core.display import Page
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import Fault, nonnegative
+from jaxmix._core.layouts import by_row, public_name, spread_out
 from jaxmix._core.records import Record, array
 from jaxmix._core.sizing import bucket
+from jaxmix._core.text import counted
 from jaxmix.numerics.multinomial import resample_counts
 from jaxmix.numerics.precision import namespace
 
@@ -77,3 +80,15 @@ class Data(Record, abc.ABC):
                     tree, [function(x, x.ndim - rank) for x in leaves]
                 )
         return self.replace(**changes)
+
+    def _page(self) -> Page:
+        name, data = public_name(type(self)), spread_out(self)
+        if shape := self.batch_shape:
+            rows = by_row({"m": data.m, "max_k": data.max_k}, shape, self.labels.get("groups"))
+            return [f"{name}, a batch of shape {shape}", *rows]
+        title = f"{name}: {counted(data.m, 'unit')} in {counted(self.n_rows, 'row')}"
+        return [title, *data.replace(**self.labels)._rows()]
+
+    def _rows(self) -> Page:
+        """What one data set prints under its title."""
+        return by_row(self, (self.n_rows,))

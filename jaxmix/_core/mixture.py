@@ -9,8 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix._core.data import Data
+from jaxmix._core.display import Page
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import Fault, faulty, raise_first
+from jaxmix._core.layouts import by_component, by_row, public_name, spread_out
 from jaxmix._core.records import Record
 from jaxmix.numerics.assignment import best_matching
 from jaxmix.numerics.precision import is_concrete
@@ -111,6 +113,18 @@ class BaseMixture(Record, abc.ABC, Generic[D]):
         spare = weights[order] == 0
         copied = self.take(jnp.where(spare, jnp.argmax(weights), order))
         return copied.replace(weights=weights[order])
+
+    def _page(self) -> Page:
+        shape = self.batch_shape
+        return [self._title(), *(by_row(spread_out(self), shape) if shape else self._components())]
+
+    def _title(self) -> str:
+        batch = f", a batch of shape {shape}" if (shape := self.batch_shape) else ""
+        return f"{public_name(type(self))}, k = {self.k:,}{batch}"
+
+    def _components(self, items: Any = None) -> Page:
+        """What one mixture prints under its title. `items` are the labels of a die's faces."""
+        return by_component(self)
 
     def _set_checked(self, faults: Iterable[Fault], **values: Any) -> None:
         """Finish a constructor: faults raise where values are known, and give NaN where traced."""

@@ -7,6 +7,7 @@ from typing import Any, Self, dataclass_transform
 import jax
 import numpy as np
 
+from jaxmix._core.display import Page, shown
 from jaxmix.numerics.precision import namespace
 
 
@@ -25,6 +26,7 @@ def label() -> Any:
     return dataclasses.field(default=None, metadata={"label": True})
 
 
+@shown(lambda record: record._page())
 @dataclass_transform(frozen_default=True, field_specifiers=(array, static))
 class Record:
     """Base of data sets, mixtures and results. A subclass may write its own checking `__init__`."""
@@ -113,9 +115,6 @@ class Record:
             labels["groups"] = labels["groups"][index] if picked.batch_shape else None
         return picked.replace(**labels)
 
-    def __repr__(self) -> str:
-        with np.printoptions(precision=6, threshold=24, suppress=True):
-            names = (field.name for field in self.fields() if "static" not in field.metadata)
-            shown = ((name, getattr(self, name)) for name in names)
-            body = ", ".join(f"{name}={value}" for name, value in shown if value is not None)
-        return f"{type(self).__name__}({body})"
+    def _page(self) -> Page | None:
+        """What to print, asked only where every field holds known numbers. None for one line."""
+        return None

@@ -6,8 +6,11 @@ from typing import Any, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxmix._core.display import Page
+from jaxmix._core.layouts import by_row, public_name, spread_out
 from jaxmix._core.records import Record, label, static
 
 M = TypeVar("M")
@@ -44,12 +47,35 @@ _MESSAGES = {
 }
 
 
+def tally(status: Any) -> str:
+    """How many ended in each way.
+
+    >>> tally([0, 2, 0])
+    '2 OK, 1 NOT_CONVERGED'
+    """
+    counts = enumerate(np.bincount(np.ravel(status)))
+    return ", ".join(f"{count:,} {Status(code).name}" for code, count in counts if count)
+
+
+def _verdict(status: Any) -> str:
+    if np.ndim(status):
+        return f"Status: {tally(status)}"
+    only = Status(int(status))
+    return "Status: OK" if only is Status.OK else f"Status: {only.name}. {only.message}"
+
+
 class Outcome(Record):
     """A result with a `status` for each member of its batch."""
 
     def ranks(self) -> Iterator[int]:
         n_batch_axes = jnp.ndim(vars(self)["status"])
         return (jnp.ndim(leaf) - n_batch_axes for leaf in jax.tree.leaves(self))
+
+    def _page(self) -> Page:
+        # The other fields of an outcome have one shape.
+        fields = self.replace(status=None)
+        rows = by_row(fields, np.shape(jax.tree.leaves(fields)[0]))
+        return [public_name(type(self)), *rows, _verdict(vars(self)["status"])]
 
 
 class Fit(Outcome, Generic[M]):
@@ -68,6 +94,29 @@ class Fit(Outcome, Generic[M]):
     """The label of each data set, where the batch was made with `by=`."""
     items: Any = label()
     """The label of each face, for dice."""
+
+    def _page(self) -> Page:
+        mixture: Any = self.mixture
+        if shape := np.shape(self.status):
+            names = np.array([status.name for status in Status], object)[np.asarray(self.status)]
+            likelihoods = np.asarray(self.log_likelihood)
+            return [
+                f"Fit of {mixture._title()}",
+                *by_row(
+                    spread_out(mixture),
+                    shape,
+                    self.groups,
+                    log_likelihood=likelihoods,
+                    status=names,
+                ),
+                _verdict(self.status),
+            ]
+        return [
+            f"Fit of {mixture._title()}",
+            *mixture._components(self.items),
+            f"Log-likelihood: {self.log_likelihood:,.2f}",
+            _verdict(self.status),
+        ]
 
 
 def fit_status(weights: Array, converged: Array | bool = True) -> Array:

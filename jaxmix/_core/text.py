@@ -53,3 +53,8 @@ def entries(tree: Any, first_axis: int = 0) -> Iterator[tuple[str, int, tuple[in
         name = jax.tree_util.keystr(path, simple=True, separator=".") or "value"
         for index in np.ndindex(np.shape(leaf)[first_axis:]):
             yield name + (str(list(index)) if index else ""), position, index
+
+
+def entry_of(leaf: Any, index: tuple[Any, ...]) -> Any:
+    """The number at an index of `entries`, as an array over any axes before it."""
+    return np.asarray(leaf)[..., *index]

@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmix._core.display import shown
 from jaxmix._core.entry import check_data
 from jaxmix._core.faults import check_choice, check_level, check_size, raise_first
 from jaxmix._core.records import Record
 from jaxmix._core.results import Fit
 from jaxmix._core.sizing import n_bytes
-from jaxmix._inference import intervals
+from jaxmix._inference import intervals, pages
 from jaxmix._inference.intervals import Interval, Replicates
 from jaxmix._inference.replicates import (
     MAX_REPLICATES,
@@ -35,6 +36,7 @@ _RESAMPLES = (9999, 1999, 999, 499, 199, 99)
 _DATA_BUDGET = 2**28
 
 
+@shown(pages.bootstrap)
 class Bootstrap(NamedTuple):
     """Each field but `status` has the shape of the statistic, or is a mixture."""
 

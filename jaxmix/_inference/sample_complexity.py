@@ -11,12 +11,14 @@ from jax import Array
 from scipy import optimize, special
 
 from jaxmix._core import batching
+from jaxmix._core.display import shown
 from jaxmix._core.faults import check_level, check_size
 from jaxmix._core.keys import Key
 from jaxmix._core.program import batch_shape, split
 from jaxmix._core.progress import progress_bar
 from jaxmix._core.results import Fit
 from jaxmix._core.sizing import MEMORY_BUDGET, n_bytes
+from jaxmix._inference import pages
 from jaxmix._inference.replicates import Estimator, replicate, summary
 from jaxmix._inference.simulate import Truth, draw_from_truth, family_of
 from jaxmix.numerics.precision import float64
@@ -46,6 +48,7 @@ class Curve(NamedTuple):
     """Replicates with no estimate. They count as misses."""
 
 
+@shown(pages.sample_complexity)
 class SampleComplexity(NamedTuple):
     m: float
     """An integer, or infinity where the accuracy was not reached."""

@@ -8,9 +8,11 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxmix._core.display import shown
 from jaxmix._core.entry import check_data
 from jaxmix._core.faults import check_choice, check_level, check_size, raise_first
 from jaxmix._core.results import Fit
+from jaxmix._inference import pages
 from jaxmix._inference.replicates import (
     MAX_REPLICATES,
     as_fit,
@@ -22,6 +24,7 @@ from jaxmix.numerics.precision import float64, namespace
 _TIE = 1e-3  # nats within which two solvers' answers count as equal
 
 
+@shown(pages.selection)
 class Selection(NamedTuple):
     """`k`, and on a last axis an entry for each k from 1 up."""
 

@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 import jax
 from jax import Array
 
+from jaxmix._core.display import shown
 from jaxmix._core.faults import check_size
 from jaxmix._core.mixture import BaseMixture, Plan
 from jaxmix._core.results import Fit
+from jaxmix._inference import pages
 from jaxmix._inference.replicates import MAX_REPLICATES, Estimator, Statistic, replicate, summary
 from jaxmix.numerics.precision import float64
 
 Truth = BaseMixture[Any] | Callable[[Array], BaseMixture[Any]]
 
 
+@shown(pages.simulation)
 class Simulation(NamedTuple):
     """One entry for each replicate, on the first axis."""
 

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxmix._core.data import Data
+from jaxmix._core.display import Page, Table
 from jaxmix._core.faults import Fault, nonnegative
 from jaxmix._core.records import array, label, static
 from jaxmix._core.sizing import bucket
@@ -98,9 +99,9 @@ class Histogram(Data):
     def trimmed(self, like: Self) -> Self:
         return super().trimmed(like).replace(room=like.room)
 
-    def __repr__(self) -> str:
-        with np.printoptions(threshold=24, suppress=True):
-            return f"Histogram(heads={self.heads}, tosses={self.tosses}, counts={self.counts})"
+    def _rows(self) -> Page:
+        rows = zip(self.heads, self.tosses, self.counts, strict=True)
+        return [Table(["heads", "tosses", "counts"], rows, self.n_rows)]
 
 
 def _same_throughout(column: Any) -> bool:

@@ -7,8 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmix._core.display import shown
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_level, check_size
+from jaxmix._core.layouts import by_row
 from jaxmix._core.sizing import bucket
 from jaxmix.coins.data import Histogram
 from jaxmix.coins.distribution import fit_distribution, refuse_untossed
@@ -22,6 +24,9 @@ _POOLED_ATOMS = 1024
 _ROWS_TO_REFIT = 50_000
 
 
+@shown(
+    lambda found: ["coins.CoinEstimates", *by_row(found._replace(p_value=None), found.mean.shape)]
+)
 class CoinEstimates(NamedTuple):
     """`mean`, `low`, `high` and `stratum` have an entry for each row of the input."""
 

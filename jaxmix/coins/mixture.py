@@ -8,10 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmix._core.display import MOST_ROWS, Page, Table
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import Fault, check_size, on_simplex
 from jaxmix._core.mixture import BaseMixture
 from jaxmix._core.records import array
+from jaxmix._core.text import number
 from jaxmix.coins.data import Histogram, Room, toss_faults
 from jaxmix.coins.likelihood import log_binomial
 from jaxmix.coins.sampling import Tossing, draw_like
@@ -133,6 +135,20 @@ class Mixture(BaseMixture[Histogram]):
             log_binomial(jnp.arange(further + 1.0), jnp.asarray(float(further)), self.biases)
         )
         return _map_elements(lambda *coin: chances @ self._given(*coin), heads, tosses)
+
+    def _components(self, items: Any = None) -> Page:
+        """Many atoms print as the distribution that they make."""
+        weights, biases = np.asarray(self.weights), np.asarray(self.biases)
+        if self.k <= MOST_ROWS or not np.isclose(weights.sum(), 1):
+            return super()._components()
+        levels = [0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99]
+        quantiles = np.quantile(biases, levels, weights=weights, method="inverted_cdf")
+        mean = weights @ biases
+        deviation = np.sqrt(weights @ (biases - mean) ** 2)
+        return [
+            Table(["quantile", *(f"{level:.0%}" for level in levels)], [["bias", *quantiles]]),
+            f"Mean bias {number(mean)}, standard deviation {number(deviation)}",
+        ]
 
     def _given(self, heads: Array, tosses: Array) -> Array:
         """Posterior weights. As in `posterior`, an impossible record leaves the weights alone."""

@@ -63,7 +63,10 @@ def fit(
 
     >>> truth = Mixture(weights=[0.4, 0.6], biases=[0.3, 0.7])
     >>> fit(truth.expected(m=1000, aperture=3), k=2).mixture
-    Mixture(weights=[0.4 0.6], biases=[0.3 0.7])
+    coins.Mixture, k = 2
+         weights  biases
+      0   0.4000  0.3000
+      1   0.6000  0.7000
     """
     k = check_size("k", k, most=MAX_K)
     check_choice("method", method, ["mle", "moments"])

@@ -8,9 +8,12 @@ import numpy as np
 from jax import Array
 
 from jaxmix._core.data import Data
+from jaxmix._core.display import Page
 from jaxmix._core.faults import Fault
+from jaxmix._core.layouts import by_row
 from jaxmix._core.records import array, label, static
 from jaxmix._core.sizing import bucket
+from jaxmix._core.text import counted
 from jaxmix.numerics.lane_algebra import total
 from jaxmix.numerics.precision import is_concrete, namespace
 from jaxmix.numerics.sparse import MAX_WIDTH, Strips, layout
@@ -180,6 +183,10 @@ class Rolls(Data):
             **{x: resized(getattr(self, x)) for x in ("faces", "repeats", "owners")}
         )
 
-    def __repr__(self) -> str:
-        batch = f", batch={self.batch_shape}" if self.batch_shape else ""
-        return f"Rolls(rows={self.n_rows}, n_faces={self.n_faces}{batch})"
+    def _rows(self) -> Page:
+        rolls = self.apertures
+        unknown = f", and {self.n_unknown:,} of unknown items left out" if self.n_unknown else ""
+        return [
+            f"{counted(rolls @ self.counts, 'roll')} of {counted(self.n_faces, 'face')}{unknown}",
+            *by_row({"rolls": rolls}, (self.n_rows,), self.units, counts=self.counts),
+        ]

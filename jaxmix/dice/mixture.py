@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmix._core.display import Page
 from jaxmix._core.entry import check_data, entry
 from jaxmix._core.faults import on_simplex
 from jaxmix._core.mixture import BaseMixture
 from jaxmix._core.records import array
 from jaxmix.dice.data import Rolls
+from jaxmix.dice.distinctive import listed
 from jaxmix.dice.likelihood import log_orderings, log_sequence
 from jaxmix.dice.prediction import Prediction, likeliest
 from jaxmix.dice.sampling import Rolling, draw_from
@@ -137,6 +139,11 @@ class Mixture(Dice):
     def in_order(self) -> Self:
         """Heaviest first, then by mean face. Traced, for one member."""
         return self.ordered(-self.weights, self.probabilities @ jnp.arange(float(self.n_faces)))
+
+    def _components(self, items: Any = None) -> Page:
+        if items is None and self.n_faces <= 12:
+            return super()._components()
+        return [listed("weights", self.weights, self.probabilities, items)]
 
 
 @entry()

@@ -7,10 +7,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix import coins
+from jaxmix._core.display import Page
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import faulty, on_simplex, raise_first
 from jaxmix._core.records import array
 from jaxmix.dice.data import Rolls
+from jaxmix.dice.distinctive import end_weights, listed
 from jaxmix.dice.likelihood import check_faces
 from jaxmix.dice.mixture import Dice
 from jaxmix.dice.sampling import draw_from
@@ -104,6 +106,10 @@ class Segment(Dice):
 
     def take(self, order: Array) -> Self:
         return self.replace(positions=self.positions.take(order))
+
+    def _components(self, items: Any = None) -> Page:
+        ends = listed("share of rolls", end_weights(self), self.ends, items)
+        return ["Ends:", ends, "Positions between them:", *self.positions._components()]
 
 
 @entry(returns="rows")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import jax
 import numpy as np
 
+from jaxmix._core.layouts import public_name
 from jaxmix._core.records import Record
 from jaxmix._core.results import Fit
 from jaxmix._core.text import printable
@@ -48,10 +49,7 @@ def single(given: Any, kind: type[R], name: str) -> R:
     """The one `kind` that `given` is, or that it holds as a fit, with NumPy arrays."""
     found = given.mixture if isinstance(given, Fit) else given
     if not isinstance(found, kind):
-        wanted, got = (
-            f"{x.__module__.removeprefix('jaxmix.').split('.')[0]}.{x.__name__}"
-            for x in (kind, type(found))
-        )
+        wanted, got = public_name(kind), public_name(type(found))
         raise ValueError(f"{name} must be {wanted} for this figure, not {got}")
     if shape := found.batch_shape:
         raise ValueError(f"{name} is a batch of shape {shape}; draw one member, such as {name}[0]")

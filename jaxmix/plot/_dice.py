@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxmix import dice
 from jaxmix._core.faults import check_size
-from jaxmix.dice.distinctive import distinctive
+from jaxmix.dice.distinctive import distinctive, end_weights
 from jaxmix.plot._axes import INK, Axes, axis, legend, literal, note, single
 
 _MOST_TYPES = 10
@@ -55,8 +55,7 @@ def items(fit: Any, top: int = 8, *, ax: "Axes | None" = None) -> Axes:
 def _types(fit: Any) -> tuple[list[str], Any, Any]:
     if isinstance(getattr(fit, "mixture", fit), dice.Segment):
         segment = single(fit, dice.Segment, "fit")
-        mean = segment.weights @ segment.positions.biases
-        return ["Position 0", "Position 1"], np.array([1 - mean, mean]), segment.ends
+        return ["Position 0", "Position 1"], end_weights(segment), segment.ends
     mixture = single(fit, dice.Mixture, "fit")
     headings = [f"Type {j}: {100 * w:.3g}% of units" for j, w in enumerate(mixture.weights, 1)]
     return headings, mixture.weights, mixture.probabilities

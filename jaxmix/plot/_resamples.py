@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxmix._core.text import entries, number, span
+from jaxmix._core.text import entries, entry_of, number, span
 from jaxmix._inference.bootstrap import Bootstrap
 from jaxmix.plot._axes import DATA, INK, Axes, axis, legend, literal, note
 
@@ -31,7 +31,7 @@ def bootstrap(
     trees = result.bootstrap_distribution, result.estimate, *result.confidence_interval
     leaves = list(zip(*map(jax.tree.leaves, trees), strict=True))
     rows = {
-        literal(name): [np.asarray(x)[..., *index].astype(float) for x in leaves[position]]
+        literal(name): [entry_of(x, index).astype(float) for x in leaves[position]]
         for name, position, index in found[:_MOST_ROWS]
     }
     ax = axis(ax, height=4.0 if len(rows) == 1 else 0.6 + 0.8 * len(rows))

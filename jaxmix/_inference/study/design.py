@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxmix._core.display import one_line
 from jaxmix._core.faults import check_size
+from jaxmix._core.records import Record
 
 Label = bool | int | float | str | None
 
@@ -34,6 +36,8 @@ def describe(value: Any) -> str:
         given = [*map(describe, value.args)]
         given += [f"{name}={describe(x)}" for name, x in sorted(value.keywords.items())]
         return f"{describe(value.func)}({', '.join(given)})"
+    if isinstance(value, Record):
+        return one_line(value)
     return getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))
 
 

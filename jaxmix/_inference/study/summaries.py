@@ -8,6 +8,7 @@ import numpy as np
 
 MAX_BINS = 4096
 QUANTILES = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
+STATISTICS = ("mean", "std", "mcse", "min", *QUANTILES, "max")
 
 
 class Bins(NamedTuple):
@@ -93,7 +94,7 @@ class Total:
 
     def statistics(self, n_replicates: int) -> dict[str, float]:
         count = int(self.bins.counts.sum())
-        found = dict.fromkeys(["mean", "std", "mcse", "min", *QUANTILES, "max"], math.nan)
+        found = dict.fromkeys(STATISTICS, math.nan)
         if count:
             found |= {name: self.bins.quantile(level) for name, level in QUANTILES.items()}
             found["mean"] = float(self.values / count)

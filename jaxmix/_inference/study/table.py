@@ -9,9 +9,22 @@ import polars as pl
 
 from jaxmix._inference.study.chunks import Chunk
 from jaxmix._inference.study.design import Label
-from jaxmix._inference.study.summaries import Total
+from jaxmix._inference.study.summaries import STATISTICS, Total
 
 Labels = dict[str, Label]
+
+
+class Conditions(pl.DataFrame):
+    """A study's table. In a terminal Polars shows a few columns at each end, and not the means."""
+
+    def __str__(self) -> str:
+        results = [x.removesuffix("_mcse") for x in self.columns if x.endswith("_mcse")]
+        whole = [x for x in results if all(f"{x}_{y}" in self for y in STATISTICS)]
+        hidden = [f"{x}_{y}" for x in whole for y in STATISTICS if y not in ("mean", "mcse")]
+        hidden += [x for name in whole if (x := f"{name}_failures") in self and not self[x].sum()]
+        brief = pl.DataFrame.__str__(self.drop(hidden))
+        more = ", ".join(f"_{y}" for y in STATISTICS if y not in ("mean", "mcse"))
+        return f"{brief}\nEach result also has {more} and _failures." if hidden else brief
 
 
 class Tally:
@@ -57,7 +70,8 @@ def _beside(conditions: Sequence[Labels], which: Any, results: pl.DataFrame) -> 
 
 
 def by_condition(conditions: Sequence[Labels], rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
-    return _beside(conditions, np.arange(len(rows)), pl.from_dicts(rows, infer_schema_length=None))
+    results = pl.from_dicts(rows, infer_schema_length=None)
+    return Conditions(_beside(conditions, np.arange(len(rows)), results))
 
 
 def rows_of(chunk: Chunk) -> pl.DataFrame:
