@@ -1,5 +1,5 @@
 """`python -m jaxmix`."""
 
-from jaxmix._cli import main
+from jaxmix._cli.process import run
 
-main()
+run()

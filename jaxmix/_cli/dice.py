@@ -1,32 +1,100 @@
-"""`jaxmix dice`: its options. The work, which loads JAX, is in `dice_report`."""
+"""`jaxmix dice`."""
 
-from pathlib import Path
-from typing import Annotated
+from functools import partial
+from typing import Any, NamedTuple
 
-import typer
+import polars as pl
 
-from jaxmix._cli import options
+import jaxmix as jm
+from jaxmix import dice
+from jaxmix._cli import report
+from jaxmix._cli.figures import panels
+from jaxmix._cli.options import Request, Source
+from jaxmix._cli.tables.reading import read_table
+from jaxmix._cli.tables.writing import write_table
+from jaxmix._cli.terminal import busy, say, show_table
+from jaxmix._core.text import counted, number, printable, span
+from jaxmix.dice.distinctive import distinctive
+
+# By default, the most resamples among these whose work, in slots times types, is within a budget
+# of about half a minute of one core.
+_RESAMPLES = (999, 499, 199, 99, 39)
+_WORK_BUDGET = 2.5e8
+_MOST_KEPT = 2 * 10**7  # face probabilities over all resamples
 
 
-def command(
-    file: options.File,
-    k: Annotated[str, options.k_option("The number of types of unit")] = "2",
-    unit: Annotated[str, typer.Option(help="The column of units, such as people.")] = "unit",
-    item: Annotated[str, typer.Option(help="The column of the items that they show.")] = "item",
-    count: options.Count = None,
-    method: Annotated[str, typer.Option(help="regularized, mle or moments.")] = "regularized",
-    top: Annotated[int, typer.Option(help="Items to show for each type.", min=1)] = 8,
-    resamples: options.Resamples = None,
-    seed: options.Seed = 0,
-    out: Annotated[
-        Path | None,
-        typer.Option(help="Write each unit's type to this CSV, TSV or Parquet file."),
-    ] = None,
-    json: options.Json = False,
-) -> None:
-    """Learn types of unit from the few items that each has shown."""
-    from jaxmix._cli import dice_report, writing
+class Log(NamedTuple):
+    n_rows: int
+    data: dice.Rolls
 
-    writing.check_destination(out, file)
-    log = dice_report.read_log(file, unit, item, count)
-    dice_report.report_types(log, k, method, top, resamples, seed, out, json)
+    def describe(self) -> str:
+        data = self.data
+        return (
+            f"Read {counted(self.n_rows, 'row')}: {counted(data.n_rows, 'unit')} showed "
+            f"{counted(data.n_faces, 'item')} {counted(data.apertures.sum(), 'time')} in all."
+        )
+
+
+def read(source: Source, unit: str = "unit", item: str = "item", count: str | None = None) -> Log:
+    table = read_table(source, [unit, item], [count or "count"])
+    columns = table.require("--unit", unit), table.require("--item", item)
+    count_column = table.count_column(count, columns)
+    [repeats] = table.numbers([count_column], whole=True)
+    units, items = map(table.labels, columns)
+    if (repeated := (units == columns[0]) & (items == columns[1])).any():
+        raise table.error(repeated.arg_true()[0], columns[0], "the header comes again; delete it")
+    with table.blame(repeats=count_column):
+        return Log(table.n_rows, dice.from_pairs(units, items, repeats))
+
+
+def default_resamples(data: dice.Rolls, k: int, method: str) -> int:
+    passes = 20 if method == "mle" else 4 if k > 2 else 1  # more starts, and more steps from each
+    work = passes * k * (data.faces.size + data.n_faces)
+    return next((n for n in _RESAMPLES if n * work <= _WORK_BUDGET), 0)
+
+
+def _kept(mixture: dice.Mixture, faces: bool) -> dict[str, Any]:
+    return {"weights": mixture.weights, "probabilities": mixture.probabilities if faces else None}
+
+
+def run(log: Log, request: Request, method: str, top: int) -> None:
+    data = log.data
+    k, selection = report.chosen_k(request, data, partial(dice.fit, method=method))
+    estimator = partial(dice.fit, k=k, method=method)
+    with busy("Fitting"):
+        fit = estimator(data)
+    count = default_resamples(data, k, method) if request.resamples is None else request.resamples
+    kept = partial(_kept, faces=request.json and count * k * data.n_faces <= _MOST_KEPT)
+    intervals = report.resampled(request._replace(resamples=count), data, estimator, kept)
+    faces = distinctive(fit.mixture.weights, fit.mixture.probabilities, top)
+    items = [data.items[own].tolist() for own in faces]
+
+    if request.json:
+        read = {"items": data.items, "rows": log.n_rows, "units": data.m}
+        fields = report.fit_fields(fit, intervals)
+        report.show_json(**fields, **read, distinctive=items, selection=selection)
+    else:
+        say(log.describe())
+        report.show_selection(selection)
+        _show_types(fit.mixture, intervals and intervals.confidence_interval, items)
+        report.show_footer(fit, intervals)
+        if request.resamples is None and not count:
+            say(report.TOO_SLOW)
+    if request.out:
+        units = pl.DataFrame({"unit": data.units.tolist()})
+        write_table(request.out, units, report.memberships(fit, data, "type"))
+    if request.plot:
+        height = 1.2 + 0.21 * sum(len(own) + 1.6 for own in items[:10])
+        with panels(request.plot, height=height) as ax:
+            jm.plot.items(fit, top, ax=ax)
+
+
+def _show_types(mixture: dice.Mixture, ends: Any, items: list[list[str]]) -> None:
+    table: dict[str, Any] = {
+        "Type": map(str, range(1, mixture.k + 1)),
+        "Weight": map(number, mixture.weights),
+    }
+    if ends:
+        table["95% interval"] = map(span, *(end["weights"] for end in ends))
+    table["Most distinctive items"] = (", ".join(printable(x, 60) for x in own) for own in items)
+    show_table(list(table), zip(*table.values(), strict=True))

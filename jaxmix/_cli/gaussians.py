@@ -1,33 +1,142 @@
-"""`jaxmix gaussians`: its options. The work, which loads JAX, is in `gaussians_report`."""
+"""`jaxmix gaussians`."""
 
-from typing import Annotated
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-import typer
+import numpy as np
+import polars as pl
 
-from jaxmix._cli import options
+import jaxmix as jm
+from jaxmix import gaussians
+from jaxmix._cli import report
+from jaxmix._cli.figures import panels
+from jaxmix._cli.options import Request, Source
+from jaxmix._cli.tables.numbers import NUMBER
+from jaxmix._cli.tables.reading import read_table
+from jaxmix._cli.tables.table import Table
+from jaxmix._cli.tables.writing import write_table
+from jaxmix._cli.terminal import busy, note, say, show_table
+from jaxmix._core.faults import check_size
+from jaxmix._core.text import counted, number
+from jaxmix.gaussians.data import MAX_DIMENSION
+from jaxmix.gaussians.fitting import DependentColumnError
+
+_MOST_PAIRED = 6  # with more columns, their pairs would swamp the table
+_DATE = r"^\s*\d+\.\d\d?\.\d+\s*$"
 
 
-def command(
-    file: options.File,
-    k: Annotated[str, options.k_option("The number of Gaussians, 1 or 2")] = "2",
-    columns: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="The columns to fit, with commas between them; or repeat the option.",
-            show_default="every column of numbers",
-        ),
-    ] = None,
-    count: options.Count = None,
-    method: Annotated[
-        str, typer.Option(help="regularized, mle, moments or projections.")
-    ] = "regularized",
-    covariance: Annotated[str, typer.Option(help="full, or tied for a shared one.")] = "full",
-    resamples: options.Resamples = None,
-    seed: options.Seed = 0,
-    json: options.Json = False,
-) -> None:
-    """Learn two Gaussians from points, or from bins with a count."""
-    from jaxmix._cli import gaussians_report
+class Records(NamedTuple):
+    table: Table
+    columns: list[str]
+    data: gaussians.Points
 
-    records = gaussians_report.read_points(file, columns or [], count)
-    gaussians_report.report_gaussians(records, k, method, covariance, resamples, seed, json)
+    def describe(self) -> str:
+        return (
+            f"Read {counted(self.table.n_rows, 'row')}: {counted(self.data.m, 'point')} "
+            f"in {', '.join(map(repr, self.columns))}."
+        )
+
+
+def _is_numeric(cells: pl.Series) -> bool:
+    """Judged by most of the filled cells, so that a stray word is reported and not skipped."""
+    if cells.dtype != pl.String:
+        return cells.dtype.is_numeric()
+    filled = cells.filter(cells.str.strip_chars() != "").head(10_000)
+    return 2 * (filled.str.contains(NUMBER) & ~filled.str.contains(_DATE)).sum() > len(filled)
+
+
+def _numbers_the_rows(cells: pl.Series) -> bool:
+    steps = cells.cast(pl.Float64, strict=False).diff().slice(1)
+    return len(steps) > 3 and bool((steps == 1).fill_null(False).all())
+
+
+def _default_columns(table: Table, count: str | None) -> list[str]:
+    found = [column for column in table.frame if column.name != count and _is_numeric(column)]
+    if not found:
+        raise ValueError(f"{table.source.name} has no column of numbers to fit")
+    # An ID or row number is no measurement, though the midpoints of bins may look like one.
+    kept = [column.name for column in found if not _numbers_the_rows(column)] or [found[0].name]
+    names = [column.name for column in found if column.name in kept or count]
+    if others := [name for name in table.frame.columns if name not in (*names, count)]:
+        note(f"Not fitting {', '.join(map(repr, others))}. --columns names the columns to fit.")
+    return names
+
+
+def read(source: Source, columns: Sequence[str] = (), count: str | None = None) -> Records:
+    parts = [part for name in columns for part in name.split(",")]
+    table = read_table(source, [*columns, *parts], [count or "count"])
+    given = [part for name in columns for part in ([name] if table.find(name) else name.split(","))]
+    names = [table.require("--columns", name) for name in given]
+    count_column = table.count_column(count, names)
+    names = names or _default_columns(table, count_column)
+    check_size("the number of columns to fit", len(names), most=MAX_DIMENSION)
+    x = np.column_stack(table.numbers(names))
+    [counts] = table.numbers([count_column], whole=True)
+    with table.blame(counts=count_column):
+        return Records(table, names, gaussians.points(x, counts))
+
+
+def run(records: Records, request: Request, method: str, covariance: str) -> None:
+    data, family = records.data, partial(gaussians.fit, covariance=covariance)
+    try:
+        k, selection = report.chosen_k(request, data, partial(family, method="mle"))
+        estimator = partial(family, k=k, method=method)
+        with busy("Fitting"):
+            fit = estimator(data)
+    except DependentColumnError as error:
+        raise ValueError(
+            f"{records.table.source.name}, column {records.columns[error.column]!r} "
+            f"{error.cause}; name the others with --columns"
+        ) from None
+    intervals = report.resampled(request, data, estimator)
+    outliers = float(fit.diagnostics.get("outliers", 0))
+
+    if request.json:
+        read = {"rows": records.table.n_rows, "units": data.m, "columns": records.columns}
+        fields = report.fit_fields(fit, intervals)
+        report.show_json(**fields, **read, outliers=outliers, selection=selection)
+    else:
+        say(records.describe())
+        report.show_selection(selection)
+        _show_components(fit.mixture, intervals and intervals.confidence_interval, records.columns)
+        if outliers:
+            say(
+                f"Points far from both components, and left out of their estimates: {outliers:g}. "
+                "--method mle keeps them."
+            )
+        if fit.diagnostics.get("on_floor"):
+            say("A component has next to no spread in some direction, as on tied values.")
+        report.show_footer(fit, intervals)
+    if request.out:
+        write_table(request.out, records.table.frame, report.memberships(fit, data, "component"))
+    if request.plot:
+        with panels(request.plot, height=4.8) as ax:
+            jm.plot.components(data, fit, names=records.columns, ax=ax)
+
+
+def _quantities(mixture: gaussians.Mixture, names: list[str]) -> Iterator[tuple[str, Any, Any]]:
+    """What people read of a mixture: a name, each component's value, and the spread to show."""
+    unknown = np.full(mixture.k, np.inf)
+    yield "Weight", mixture.weights, unknown
+    for i, name in enumerate(names):
+        deviations = np.sqrt(mixture.covariances[:, i, i].clip(0))
+        yield f"Mean of {name}", mixture.means[:, i], deviations
+        yield f"S.d. of {name}", deviations, unknown
+    if len(names) <= _MOST_PAIRED:
+        for i, j in itertools.combinations(range(len(names)), 2):
+            yield f"Covariance of {names[i]} and {names[j]}", mixture.covariances[:, i, j], unknown
+
+
+def _show_components(mixture: gaussians.Mixture, ends: Any, names: list[str]) -> None:
+    rows = []
+    everything = (_quantities(each, names) for each in (mixture, *(ends or ())))
+    for (name, values, spreads), *bounds in zip(*everything, strict=True):
+        rows.append(row := [name])
+        for j, spread in enumerate(spreads):
+            row.append(number(values[j], spread))
+            if bounds:
+                row.append(" to ".join(number(end[j], spread) for _, end, _ in bounds))
+    beside = ["95% interval"] if ends else []
+    show_table(["", *(x for j in range(mixture.k) for x in (f"Component {j + 1}", *beside))], rows)

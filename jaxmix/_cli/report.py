@@ -1,129 +1,134 @@
-"""What every command prints: tables for people, or one JSON object."""
+"""What the commands for the three families do alike: choose k, resample, and report a fit."""
 
 import json
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+import polars as pl
 
+from jaxmix._cli.options import Request
+from jaxmix._cli.terminal import busy, is_watched, say, show_table
 from jaxmix._core.records import Record
 from jaxmix._core.results import Fit, Status
 from jaxmix._inference.bootstrap import Bootstrap, bootstrap, default_resamples
-from jaxmix._inference.select_k import select_k
+from jaxmix._inference.select_k import Selection, select_k
 
-_MOST_TRIED = 5
+MOST_TRIED = 5
+"""The largest k that `--k auto` considers."""
 
+TOO_SLOW = "No intervals, since they would be slow on these data; ask with --resamples."
 
-def _inert(text: str) -> Text:
-    """Text in which a label can be neither markup nor a terminal control sequence."""
-    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+_FEWEST_RESAMPLES = 39
 
-
-def say(text: str = "") -> None:
-    Console().print(_inert(text), soft_wrap=True)
-
-
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in headings:
-        table.add_column(_inert(heading), overflow="fold")
-    for row in rows:
-        table.add_row(*map(_inert, row))
-    # A pipe has no width, and wrapping would only get in the way there.
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+# The library's own advice for these names arguments that the command line does not have.
+_MESSAGES = {
+    Status.NOT_CONVERGED: "The solver stopped early, so this may not be the best fit.",
+    Status.INVALID_DATA: "There are no units to fit.",
+}
 
 
-def number(value: Any) -> str:
-    """Four significant digits, or as many as it takes to keep a value apart from 1."""
-    digits = 4 if not 0.999 < value < 1 else min(3 - int(np.log10(1 - value)), 16)
-    return f"{value:#.{digits}g}" if value != int(np.nan_to_num(value)) else f"{value:,.0f}"
+def message(status: Any) -> str:
+    return _MESSAGES.get(Status(int(status)), Status(int(status)).message)
 
 
-def span(low: Any, high: Any) -> str:
-    return f"{number(low)} to {number(high)}"
+def status_names(status: Any) -> Any:
+    return np.array([each.name for each in Status])[status]
+
+
+def tally(status: Any) -> dict[str, int]:
+    codes, counts = np.unique(status, return_counts=True)
+    return dict(zip(status_names(codes).tolist(), counts.tolist(), strict=True))
+
+
+def chosen_k(request: Request, data: Any, fit: Callable[..., Any]) -> tuple[int, Selection | None]:
+    """The k that `--k` asks for, and for `auto` the tests that chose it."""
+    if request.k != "auto":
+        return int(str(request.k)), None
+    count = min(default_resamples(data), 199)
+    with busy("Testing each k"):
+        found = select_k(
+            request.seed, data, fit, max_k=MOST_TRIED, n_resamples=count, progress=is_watched()
+        )
+    return int(found.k), found
 
 
 def resampled(
-    seed: int,
-    data: Any,
-    estimator: Callable[[Any], Any],
-    resamples: int | None,
-    statistic: Any = None,
+    request: Request, data: Any, estimator: Callable[[Any], Any], statistic: Any = None
 ) -> Bootstrap | None:
-    """The default bootstrap, with a bar where someone is watching; None for 0 resamples."""
-    if resamples == 0:
+    """The default bootstrap; None for 0 resamples."""
+    if (count := request.resamples) == 0:
         return None
-    return bootstrap(
-        seed, data, estimator, statistic, n_resamples=resamples, progress=sys.stderr.isatty()
-    )
-
-
-def chosen_k(
-    asked: str, seed: int, data: Any, fit: Callable[..., Any], json: bool
-) -> tuple[int, dict[str, Any]]:
-    """The k that `--k` asks for, and what to add to the JSON. `auto` shows its tests."""
-    if asked != "auto":
-        return int(asked), {}
-    count = min(default_resamples(data), 199)
-    found = select_k(
-        seed, data, fit, max_k=_MOST_TRIED, n_resamples=count, progress=sys.stderr.isatty()
-    )
-    if not json:
-        rows = enumerate(zip(found.log_likelihood, found.bic, found.p_value, strict=True), 1)
-        show_table(
-            ["k", "Log-likelihood", "BIC", "p against k+1"],
-            (
-                [str(k), f"{value:,.2f}", f"{bic:,.2f}", f"{p:.3f}".replace("nan", "")]
-                for k, (value, bic, p) in rows
-            ),
+    with busy("Resampling"):
+        return bootstrap(
+            request.seed, data, estimator, statistic, n_resamples=count, progress=is_watched()
         )
-        last = ", the most that were tried" if found.k == len(found.bic) else ""
-        say(f"Tests at the 5% level choose k={found.k}{last}.")
-    return int(found.k), {"selection": found}
 
 
-def _tally(status: Any) -> dict[str, int]:
-    codes, counts = np.unique(status, return_counts=True)
-    return {Status(code).name: int(count) for code, count in zip(codes, counts, strict=True)}
+def memberships(fit: Fit[Any], data: Any, heading: str) -> pl.DataFrame:
+    """Each row's likeliest component, counted from 1, and the chance of each."""
+    chances = np.asarray(fit.mixture.posterior(data))
+    columns = {f"chance_{j}": column for j, column in enumerate(chances.T, 1)}
+    return pl.DataFrame({heading: chances.argmax(1) + 1, **columns})
+
+
+def show_selection(found: Selection | None) -> None:
+    if found is None:
+        return
+    rows = enumerate(zip(found.log_likelihood, found.bic, found.p_value, strict=True), 1)
+    show_table(
+        ["k", "Log-likelihood", "BIC", "p against k+1"],
+        (
+            [str(k), f"{value:,.2f}", f"{bic:,.2f}", "" if np.isnan(p) else f"{p:.3f}"]
+            for k, (value, bic, p) in rows
+        ),
+    )
+    last = ", the most that were tried" if found.k == len(found.bic) else ""
+    say(f"Tests at the 5% level choose k={found.k}{last}.")
+
+
+def show_resamples(count: int, ended: dict[str, int]) -> None:
+    others = ", ".join(f"{n:,} {name}" for name, n in ended.items() if name != "OK")
+    say(f"95% intervals from {count:,} bootstrap resamples{others and f' ({others})'}.")
+    if count < _FEWEST_RESAMPLES:
+        say(f"Fewer than {_FEWEST_RESAMPLES} resamples are too few for 95%.")
 
 
 def show_footer(fit: Fit[Any], intervals: Bootstrap | None) -> None:
     """The likelihood, the status, and how the resamples went."""
-    status = Status(int(fit.status))
-    say(f"Log-likelihood {fit.log_likelihood:,.4f}. {status.message}")
+    say(f"Log-likelihood {fit.log_likelihood:,.4f}. {message(fit.status)}")
     if intervals is not None:
-        others = [f"{n:,} {name}" for name, n in _tally(intervals.status).items() if name != "OK"]
-        ended = f" ({', '.join(others)})" if others else ""
-        say(f"95% intervals from {len(intervals.status):,} bootstrap resamples{ended}.")
+        show_resamples(len(intervals.status), tally(intervals.status))
 
 
-def plain(value: Any) -> Any:
+def _plain(value: Any) -> Any:
     """Records, named tuples and arrays as JSON values. NaN and infinity become null."""
     if isinstance(value, Record):
         value = {field.name: getattr(value, field.name) for field in value.fields()}
     elif hasattr(value, "_asdict"):
         value = value._asdict()
     elif hasattr(value, "tolist"):
-        value = value.tolist()
+        array = np.asarray(value)
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            array = np.where(np.isfinite(array), array, np.array(None))
+        return array.tolist()
     if isinstance(value, dict):
-        return {name: plain(item) for name, item in value.items()}
+        return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(plain, value))
+        return list(map(_plain, value))
     return None if isinstance(value, float) and not np.isfinite(value) else value
 
 
-def show_json(fit: Fit[Any], resamples: Bootstrap | None, **more: Any) -> None:
-    """One object with `mixture`, `log_likelihood`, `status`, `intervals` and anything `more`."""
-    result = {
+def show_json(**fields: Any) -> None:
+    say(json.dumps(_plain(fields)))
+
+
+def fit_fields(fit: Fit[Any], intervals: Bootstrap | None) -> dict[str, Any]:
+    """What the JSON of every fit begins with."""
+    return {
         "mixture": fit.mixture,
         "log_likelihood": fit.log_likelihood,
-        "status": np.array([status.name for status in Status])[fit.status],
-        "intervals": resamples and resamples.confidence_interval,
-        "resamples": resamples and _tally(resamples.status),
+        "status": status_names(fit.status),
+        "intervals": intervals and intervals.confidence_interval,
+        "resamples": intervals and tally(intervals.status),
     }
-    print(json.dumps(plain(result | more)))

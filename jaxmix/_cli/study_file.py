@@ -13,9 +13,14 @@ import jax
 from jax import Array
 
 from jaxmix import coins, dice, gaussians
+from jaxmix._cli.options import Source
+from jaxmix._cli.tables.reading import contents
+from jaxmix._cli.tables.text import as_utf8
 from jaxmix._core.faults import check_choice, check_size
 from jaxmix._core.results import Status
 from jaxmix.numerics.precision import float64
+
+MAX_BYTES = 64 * 2**20
 
 
 class Family(NamedTuple):
@@ -128,8 +133,10 @@ def _sizes(family: Family, design: Any) -> dict[str, list[int]]:
 
 
 def read(path: Path) -> Study:
+    source = Source(path)
+    text = as_utf8(contents(source, MAX_BYTES), source).decode()
     with _inside(path), float64():
-        study = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        study = tomllib.loads(text)
         required = ["family", "n_replicates", "design", "truths", "estimators"]
         _check_keys(study, required, ["seed", "keep_replicates"])
         check_choice("family", study["family"], list(FAMILIES))

@@ -1,5 +1,6 @@
 """Labels of any kind, mapped to positions in sorted order."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,17 @@ import numpy as np
 
 def positions(labels: Any, name: str) -> tuple[Any, Any]:
     """The distinct labels in sorted order, and each row's position among them."""
+    polars = sys.modules.get("polars")
+    is_text = polars and isinstance(labels, polars.Series) and labels.dtype == polars.String
+    if polars and is_text and not labels.has_nulls():  # makes no Python object for each row
+        levels = labels.unique().sort()
+        codes = labels.replace_strict(levels, np.arange(len(levels)), return_dtype=polars.Int64)
+        return levels.to_numpy(), codes.to_numpy()
+
     column = np.asarray(labels)
+    made_text = column.dtype.kind == "U" and isinstance(labels, list | tuple)
+    if made_text and not all(isinstance(label, str) for label in labels):
+        column = np.array(labels, object)  # or NaN would pass for "nan", and 1 for "1"
     if column.ndim != 1:
         raise ValueError(f"{name} must be one label for each row, not of shape {column.shape}")
     if column.dtype.kind != "O":

@@ -34,8 +34,10 @@ def command(cli, tmp_path):
 
 
 def test_a_study_runs_and_guards_its_folder(command, tmp_path):
-    status, out, _ = command(STUDY, "--table", tmp_path / "table.csv")
+    figure = tmp_path / "out" / "errors.pdf"
+    status, out, _ = command(STUDY, "--table", tmp_path / "table.csv", "--plot", figure)
     assert status == 0
+    assert figure.read_bytes().startswith(b"%PDF")
     assert "=fair [bold]" in out
     expected = [0.399 / m**0.5 for m in (100, 10_000)]
     assert jm.load(tmp_path / "out")["error_mean"].to_list() == pytest.approx(expected, rel=0.06)

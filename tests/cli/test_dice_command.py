@@ -1,3 +1,5 @@
+"""`jaxmix dice`."""
+
 import json
 
 import numpy as np
@@ -5,7 +7,7 @@ import polars as pl
 import pytest
 
 from jaxmix import dice
-from jaxmix._cli.dice_report import default_resamples
+from jaxmix._cli.dice import default_resamples
 
 MENUS = [["tea", "jam", "[red]scone", "007"], ["beer", "=1+1", "nuts", "7"]]
 
@@ -25,8 +27,10 @@ def log(tmp_path):
 
 def test_report_and_each_units_type(cli, log):
     out = log.with_name("types.csv")
-    code, printed, _ = cli("dice", log, "--k", 2, "--resamples", 0, "--out", out)
+    figure = log.with_name("types.svg")
+    code, printed, _ = cli("dice", log, "--k", 2, "--resamples", 0, "--out", out, "--plot", figure)
     assert code == 0
+    assert "[red]scone" in figure.read_text()
     assert "400 rows: 200 units showed 8 items 600 times" in printed
     rows = [line for line in printed.splitlines() if line.strip().startswith(("1 ", "2 "))]
     for row, menu in zip(rows, MENUS, strict=True):
@@ -53,7 +57,10 @@ def test_bad_input_exits_2_and_names_the_place(cli, log):
     code, _, errors = cli("dice", log, "--unit", "who")
     assert code == 2
     assert "line 3, column 'count'" in errors
-    assert "no column 'unit'" in cli("dice", log)[2]
+    log.write_text("who,what\n" + "a,x\n" * 20 + "b,7\n")
+    assert "no column 'unit'. Its columns are 'who', 'what'" in cli("dice", log)[2]
+    log.write_text("unit,item\na,x\n" * 2)
+    assert "line 3, column 'unit': the header comes again" in cli("dice", log)[2]
 
 
 def test_default_resamples_fall_with_the_size_of_the_data():

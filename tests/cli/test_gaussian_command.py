@@ -37,6 +37,16 @@ def test_the_report_says_what_was_read_and_set_aside(cli, heights):
     assert "left out of their estimates: 1." in out
 
 
+def test_each_row_gets_its_component(cli, heights):
+    path, table = heights
+    out, figure = path.with_name("rows.parquet"), path.with_name("fit.svg")
+    assert cli("gaussians", path, "--resamples", 0, "--out", out, "--plot", figure)[0] == 0
+    rows = pl.read_parquet(out)
+    assert rows["y"].cast(float).equals(table["y"])
+    assert np.mean(rows["component"].to_numpy() == np.repeat([1, 2], [200, 300])) > 0.99
+    assert "[b]x" in figure.read_text()
+
+
 def test_bins_with_a_count_get_intervals(cli, real_path):
     options = "--columns", "midpoint", "--method", "moments", "--resamples", 99
     code, out, _ = cli("gaussians", real_path("gaussians/pearson_crabs"), *options)
@@ -54,7 +64,7 @@ def test_bins_with_a_count_get_intervals(cli, real_path):
         (pl.lit(1).alias("y"), [], "column 'y' is constant"),
         (pl.col("y").shift(), [], "line 2, column 'y'"),
         (pl.lit(-1).alias("count"), [], "line 2, column 'count'"),
-        (pl.col("y"), ["--method", "em"], "method must be one of"),
+        (pl.col("y"), ["--method", "em"], "'em' is not one of"),
     ],
 )
 def test_bad_input_exits_2(cli, heights, change, options, message):

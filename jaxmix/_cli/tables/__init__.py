@@ -1,0 +1,1 @@
+"""Tables, read from files as people save them and written back safely."""

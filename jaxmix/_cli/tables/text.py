@@ -1,0 +1,50 @@
+"""From a text file's bytes to UTF-8 whose lines Polars can split."""
+
+import re
+
+from jaxmix._cli.options import Source
+from jaxmix._cli.terminal import note
+
+# What no Western text has: a character in UTF-8, or a whole word outside ASCII.
+_NOT_WESTERN = rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\x80-\xff]{4}"
+
+
+def as_utf8(raw: bytes, source: Source) -> bytes:
+    text = raw if raw.isascii() and not source.encoding else _decoded(raw, source).encode()
+    if b"\r" in text and text.count(b"\r") > text.count(b"\r\n"):
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    _refuse_binary(text, source)
+    return text
+
+
+def _line(raw: bytes, position: int) -> int:
+    return len(raw[: position + 1].splitlines())
+
+
+def _refuse_binary(raw: bytes, source: Source) -> None:
+    if (position := raw.find(0)) >= 0:
+        raise ValueError(
+            f"{source.name} is not CSV text, Parquet or xlsx: line {_line(raw, position)} has a "
+            "NUL character. Save it as CSV in UTF-8."
+        )
+
+
+def _decoded(raw: bytes, source: Source) -> str:
+    from bs4 import UnicodeDammit  # slow to import
+
+    try:
+        if source.encoding:
+            return raw.decode(source.encoding).removeprefix("\ufeff")
+        found = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"])
+        if found.original_encoding == "cp1252" and not re.search(_NOT_WESTERN, raw):
+            note(f"Read {source.name} as Windows-1252 text. --encoding names another encoding.")
+        elif found.contains_replacement_characters or "utf" not in str(found.original_encoding):
+            _refuse_binary(raw, source)
+            raw.decode()  # a guess could change labels, so say where UTF-8 fails
+        return str(found.unicode_markup)
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{source.name}, line {_line(raw, error.start)}: the byte {raw[error.start]:#x} is not "
+            f"{source.encoding or 'UTF-8'} text. Save the file as CSV in UTF-8, or name its "
+            "encoding, as in --encoding cp1251."
+        ) from None

@@ -1,0 +1,59 @@
+"""A sheet of an xlsx workbook as CSV, so that one search for the header serves both formats."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from typing import Any
+
+from jaxmix._cli.options import Source
+from jaxmix._cli.terminal import note
+from jaxmix._core.faults import check_size
+
+MAX_SHEET_CELLS = 50_000_000
+
+
+def sheet_as_csv(raw: bytes, source: Source, max_bytes: int) -> bytes:
+    """The sheet that `source` names, or the first visible one, row for row."""
+    import python_calamine as calamine
+
+    try:
+        _check_unpacked_size(raw, source.name, max_bytes)
+        book = calamine.load_workbook(io.BytesIO(raw))
+        visible = calamine.SheetVisibleEnum.Visible
+        sheets = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
+        listed = ", ".join(map(repr, sheets))
+        name = source.sheet or next(iter(sheets), "")
+        if name not in book.sheet_names:
+            raise ValueError(f"{source.name} has no sheet {name!r}; its sheets are {listed}")
+        if len(sheets) > 1 and not source.sheet:
+            note(f"Read the first of the sheets {listed}. --sheet names another.")
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise ValueError(f"{source.name} is not a readable xlsx workbook: {error}") from None
+
+    def shown(cell: Any) -> Any:
+        if isinstance(cell, float):  # with every digit; and the label 7 is not 7.0
+            return repr(cell).removesuffix(".0").replace(".", source.decimal or ".")
+        return cell.value if isinstance(cell, calamine.CellError) else cell
+
+    text = io.StringIO()
+    csv.writer(text).writerows(map(shown, row) for row in rows)
+    return text.getvalue().encode()
+
+
+def _check_unpacked_size(raw: bytes, name: str, max_bytes: int) -> None:
+    """A sheet is held as a full rectangle, so one stray cell far away can take all the memory."""
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        size = sum(part.file_size for part in archive.infolist())
+        check_size(f"the unpacked size of {name}, in bytes,", size, least=0, most=max_bytes)
+        for part in archive.namelist():
+            with archive.open(part) as xml:
+                corner = re.search(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', xml.read(4096))
+            if corner:
+                letters, rows = (group.decode() for group in corner.groups())
+                width = sum((ord(c) - 64) * 26**i for i, c in enumerate(reversed(letters)))
+                what = f"a sheet of {name} reaches {letters}{rows}, so its number of cells"
+                check_size(what, width * int(rows), least=0, most=MAX_SHEET_CELLS)
