@@ -13,6 +13,7 @@ from jax import Array
 from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.em import Prior, expect, log_joint_forms, maximize, penalty
 from jaxmix.gaussians.mixture import Mixture
+from jaxmix.numerics.definite import invert
 from jaxmix.numerics.quadrics import pack, unpack
 from jaxmix.numerics.quasi_newton import Slope, Stopping, ascend
 
@@ -21,25 +22,38 @@ class Peak(NamedTuple):
     """Where a climb ended."""
 
     mixture: Mixture
+    forms: Array
+    """Its `log_joint_forms`, kept because every inversion adds a loop to compile."""
     value: Array
     """The penalised log-likelihood of one unit; -inf if there was no climb."""
     correction: Array
     steps: Array
     converged: Array
 
+    def on_floor(self, floor: Array) -> Array:
+        """For each component, whether the floor is most of its variance in some direction."""
+        precisions = -2 * self.forms[:, 1:, 1:]
+        return floor * jnp.trace(precisions, axis1=1, axis2=2) > self.mixture.weights / 2
+
+    def is_spike(self, m: Array, floor: Array) -> Array:
+        """Whether one component sits on too few points, or on tied values, to have a covariance."""
+        too_few = self.mixture.weights.min() * m < self.mixture.dimension + 0.5
+        return too_few | (self.on_floor(floor).sum() == 1)
+
 
 def _slope(point: Array, cloud: Cloud, totals: Array, prior: Prior) -> Slope:
     """One step of EM from `point`, with the objective and its gradient there."""
     m = totals[0, 0]
 
-    def forms(point: Array) -> tuple[Array, Mixture]:
+    def forms(point: Array) -> tuple[Array, tuple[Array, Array, Array]]:
         mixture = maximize(unpack(point), totals / m, prior)
-        return log_joint_forms(mixture), mixture
+        inverted = invert(mixture.covariances)
+        return log_joint_forms(mixture, inverted), (mixture.weights, *inverted)
 
-    (first, second), derivative, mixture = jax.linearize(forms, point, has_aux=True)
+    (first, second), derivative, parameters = jax.linearize(forms, point, has_aux=True)
     share, softplus = expect(cloud, first - second, prior.tied)
     step = pack(share) / m - point
-    value = (jnp.sum(second * totals) + softplus) / m - penalty(mixture, prior)
+    value = (jnp.sum(second * totals) + softplus) / m - penalty(*parameters, prior)
     # The log odds are the gradient of a convex function of the point, so their Jacobian is
     # symmetric, and the objective's gradient is their change along the EM step.
     change = derivative(step)
@@ -56,11 +70,10 @@ def climb(
 ) -> Peak:
     """Climb from the soft split that has these log odds. `stop` speaks of one unit."""
     m = totals[0, 0]
-    share = jax.lax.cond(
-        stop.max_steps > 0, lambda: expect(cloud, odds, prior.tied)[0], lambda: totals / 2
-    )
+    share = expect(cloud._replace(used=cloud.used * (stop.max_steps > 0)), odds, prior.tied)[0]
     # Follow the lighter component: the other is found by subtraction, and can spare the digits.
     start = pack(jnp.where(share[0, 0] > m / 2, totals - share, share)) / m
     top = ascend(_slope, start, correction, stop, cloud, totals, prior, compact=cloud.n_blocks == 1)
     mixture = maximize(unpack(top.point), totals / m, prior)
-    return Peak(mixture, top.slope.value, top.correction, top.steps, top.converged)
+    forms = log_joint_forms(mixture)
+    return Peak(mixture, forms, top.slope.value, top.correction, top.steps, top.converged)

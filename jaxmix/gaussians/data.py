@@ -55,11 +55,12 @@ class Points(Data):
 
     def padded(self, *, batched: bool) -> Self:
         # Only sampling reads `room`; without it, one compilation serves many single data sets.
-        data = self.replace(room=self.room if batched else None)
-        rows = bucket(self.n_rows)
-        if rows == self.n_rows:
-            return data
-        return data.map_rows(lambda x, axis: _aligned_padding(np.asarray(x), axis, rows))
+        return self.padded_to(bucket(self.n_rows)).replace(room=self.room if batched else None)
+
+    def padded_to(self, n_rows: int) -> Self:
+        if n_rows == self.n_rows or not is_concrete(self):
+            return super().padded_to(n_rows)
+        return self.map_rows(lambda x, axis: _aligned_padding(np.asarray(x), axis, n_rows))
 
     def trimmed(self, like: Self) -> Self:
         return super().trimmed(like).replace(room=like.room)

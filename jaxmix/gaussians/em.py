@@ -31,9 +31,9 @@ class Prior(NamedTuple):
     target: Array
 
 
-def log_joint_forms(mixture: Mixture) -> Array:
+def log_joint_forms(mixture: Mixture, inverted: tuple[Array, Array] | None = None) -> Array:
     """log w_j N(z; μ_j, Σ_j) for each component, as quadratic functions of z."""
-    precisions, log_dets = invert(mixture.covariances)
+    precisions, log_dets = inverted or invert(mixture.covariances)
     pull = product(precisions, mixture.means[..., None])[..., 0]
     constant = jnp.sum(pull * mixture.means, -1) + mixture.dimension * math.log(2 * math.pi)
     # As determinants, the weights get the fast logarithm together with a derivative.
@@ -41,9 +41,8 @@ def log_joint_forms(mixture: Mixture) -> Array:
     return bordered(log_weights - (constant + log_dets) / 2, pull / 2, -precisions / 2)
 
 
-def log_odds(mixture: Mixture) -> Array:
-    first, second = log_joint_forms(mixture)
-    return first - second  # type: ignore[no-any-return]
+def log_odds(forms: Array) -> Array:
+    return forms[0] - forms[1]
 
 
 def _logistic(t: Array) -> tuple[Array, Array]:
@@ -86,27 +85,17 @@ def maximize(first: Array, totals: Array, prior: Prior) -> Mixture:
     )
 
 
-def departure(covariances: Array, target: Array) -> Array:
-    """Σ_j KL(N(0, target) ‖ N(0, Σ_j))."""
-    precisions, log_dets = invert(covariances)
-    traces = jnp.sum(precisions * target[None], axis=(1, 2))
-    return jnp.sum(traces + log_dets - invert(target)[1] - len(target)) / 2
-
-
-def penalty(mixture: Mixture, prior: Prior) -> Array:
-    """Minus the log prior, for which `maximize` is exact."""
-    traces = jnp.trace(invert(mixture.covariances)[0], axis1=1, axis2=2)
-    return (
-        prior.floor * traces.sum() / 2
-        - prior.balance * log(4 * mixture.weights[0] * mixture.weights[1])
-        + prior.shrinkage * departure(mixture.covariances, prior.target)
-    )
+def penalty(weights: Array, precisions: Array, log_dets: Array, prior: Prior) -> Array:
+    """Minus the log prior up to a constant, for which `maximize` is exact."""
+    imagined = prior.floor * jnp.eye(len(prior.target)) + prior.shrinkage * prior.target
+    spread = jnp.sum(precisions * imagined[None]) + prior.shrinkage * log_dets.sum()
+    return spread / 2 - prior.balance * log(4 * weights[0] * weights[1])
 
 
 def log_likelihood(cloud: Cloud, mixture: Mixture) -> Array:
     """Of one or two components, in the cloud's coordinates."""
-    live = jnp.maximum(mixture.with_spares(2).weights, 1e-300)
-    first, second = log_joint_forms(mixture.with_spares(2).replace(weights=live))
+    two = mixture if mixture.k == 2 else mixture.with_spares(2)
+    first, second = log_joint_forms(two.replace(weights=jnp.maximum(two.weights, 1e-300)))
 
     def sums(z: Array, counts: Array) -> Array:
         a, b = quadratic(first, z), quadratic(second, z)

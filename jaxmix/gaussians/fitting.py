@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxmix._core.entry import entry
+from jaxmix._core.entry import check_data, entry
 from jaxmix._core.faults import check_choice, check_level, check_size
 from jaxmix._core.results import Fit, Status, fail, fit_status
 from jaxmix.gaussians.cloud import BLOCK, Cloud
@@ -21,10 +21,12 @@ from jaxmix.gaussians.moments import fit_moments
 from jaxmix.gaussians.outliers import peel
 from jaxmix.gaussians.projections import fit_projections
 from jaxmix.numerics.definite import in_turn
-from jaxmix.numerics.precision import is_concrete
+from jaxmix.numerics.precision import is_concrete, tracing
 
 METHODS = ("regularized", "mle", "moments", "projections")
 COVARIANCES = ("full", "tied")
+
+_SIZES = (BLOCK, 2**14, 2**17, 2**19, 2**20)
 
 ClosedForm = Callable[..., Mixture]
 
@@ -97,7 +99,8 @@ def fit(
     stopping = float(tolerance), steps, float(floor)
     values = method == "regularized", shrunk, tied, *stopping
     settings = Settings._make(map(np.asarray, values))
-    result = _fit(data, k, _fit_single if k == 1 else closed_forms.get(method), init, settings)
+    closed_form = _fit_single if k == 1 else closed_forms.get(method)
+    result = _fit(_widened(data), k, closed_form, init, settings)
     if is_concrete(result) and not np.ndim(result.status):
         _explain(data, k, result)
     return result.replace(unshrunk=_Unshrunk(stopping)) if shrunk else result
@@ -112,6 +115,14 @@ class _Unshrunk:
     def __call__(self, data: Points) -> Fit[Mixture]:
         settings = Settings._make(map(np.asarray, (True, False, False, *self.stopping)))
         return _fit(data, MAX_K, None, None, settings)
+
+
+def _widened(data: Points) -> Points:
+    """Pad a single data set to one of very few sizes, since a fit skips blocks of padding."""
+    check_data(data)
+    if tracing() or data.batch_shape:
+        return data
+    return data.padded_to(next((rows for rows in _SIZES if rows >= data.n_rows), data.n_rows))
 
 
 def _fit_single(cloud: Cloud, floor: Any) -> Mixture:
@@ -164,8 +175,7 @@ def _fit_one(
         mixture, converged = peak.mixture, peak.converged
 
     total = log_likelihood(cloud, mixture) - data.m * position.log_volume
-    mixture = position.to_units(mixture)
-    mixture = mixture.ordered(*mixture.means.T, *mixture.covariances.diagonal(0, 1, 2).T)
+    mixture = position.to_units(mixture).in_order()
     diagnostics["n_parameters"] = count_parameters(k, data.dimension, tied=settings.tied)
     diagnostics["dependent_column"] = position.dependent
     result = Fit(mixture, total, fit_status(mixture.weights, converged), diagnostics)

@@ -24,7 +24,7 @@ class Position(NamedTuple):
     """The first column that is constant or follows from the earlier ones, or else -1."""
 
     def apply(self, raw: Cloud) -> Cloud:
-        return raw._replace(change=(self.centre, self.whitening))
+        return raw.moved(self.centre, self.whitening)
 
     def to_isotropic(self, mixture: Mixture) -> Mixture:
         return _transform(mixture.replace(means=mixture.means - self.centre[None]), self.whitening)
@@ -50,7 +50,7 @@ def _transform(mixture: Mixture, matrix: Array) -> Mixture:
 def isotropic_position(raw: Cloud) -> Position:
     """The position of a cloud that `Cloud.of` made, in one pass."""
     origin = raw.heaviest()  # so that an offset costs no digits, and a constant has no variance
-    totals = raw._replace(change=(origin, None)).totals()
+    totals = raw.moved(origin).totals()
     mean = totals[0, 1:] / totals[0, 0]
     covariance = totals[1:, 1:] / totals[0, 0] - jnp.outer(mean, mean)
 

@@ -12,7 +12,7 @@ from jaxmix.gaussians.em import Prior, log_odds
 from jaxmix.gaussians.isotropic import Position
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.outliers import unexplained
-from jaxmix.gaussians.race import Peaks, on_floor
+from jaxmix.gaussians.race import Peaks
 from jaxmix.gaussians.search import search
 from jaxmix.gaussians.shrinkage import BALANCE, confusion, shrink
 from jaxmix.numerics.lanes import select
@@ -56,7 +56,7 @@ def _prepare(
         peaks = search(tame, position, prior, init, settings.tolerance)
         best = select(jnp.isfinite(peaks.full.value), peaks.full, peaks.tied)
         chosen = select(settings.shrunk, shrink(peaks, prior, m), (best, prior, 1.0 * tied))
-        wild = regularized & unexplained(cloud, chosen[0].mixture, suspects)
+        wild = regularized & unexplained(cloud, chosen[0], suspects)
         # A wild point that the search took in has bent its peaks, so it gets one more try.
         return _Draft(*chosen, wild), jnp.where(jnp.any(wild & ~suspects), left - 1, 0)
 
@@ -73,10 +73,10 @@ def fit_maximum(
     tame = cloud.without(wild)
     tolerance = settings.tolerance / jnp.minimum(cloud.counts.sum(), _RESOLVED)
     stop = Stopping(tolerance, settings.max_steps)
-    peak = climb(tame, tame.totals(), log_odds(start.mixture), prior, stop, start.correction)
+    peak = climb(tame, tame.totals(), log_odds(start.forms), prior, stop, start.correction)
     return peak, {
         "steps": peak.steps,
         "shrinkage": shrinkage,
         "outliers": jnp.sum(cloud.counts * wild),
-        "on_floor": on_floor(peak.mixture, prior.floor).any(),
+        "on_floor": peak.on_floor(prior.floor).any(),
     }

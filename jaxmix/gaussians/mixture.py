@@ -89,10 +89,11 @@ class Mixture(BaseMixture[Points]):
 
     def bhattacharyya(self, other: Self) -> Array:
         """-log ∫ √(pq) for each component p and each q of `other`. Traced, for one member."""
-        precision, log_det = invert((self.covariances[:, None] + other.covariances[None]) / 2)
-        own_log_dets = invert(self.covariances)[1][:, None] + invert(other.covariances)[1][None]
+        a, b = jnp.broadcast_arrays(self.covariances[:, None], other.covariances[None])
+        precisions, (between, own, others) = invert(jnp.stack([(a + b) / 2, a, b]))
         gap = self.means[:, None] - other.means[None]
-        return jnp.sum(outer(gap, gap) * precision, (-2, -1)) / 8 + log_det / 2 - own_log_dets / 4
+        squares = jnp.sum(outer(gap, gap) * precisions[0], (-2, -1))
+        return squares / 8 + between / 2 - (own + others) / 4  # type: ignore[no-any-return]
 
     def sample_like(self, key: Any, data: Points) -> Points:
         return _sample_like(key, self, data, getattr(data, "room", None))
@@ -113,6 +114,11 @@ class Mixture(BaseMixture[Points]):
         errors = jnp.maximum(apart, jnp.abs(a.weights[:, None] - b.weights[None]))
         matchings = np.array(list(itertools.permutations(range(k))))
         return errors[np.arange(k)[None], matchings].max(1).min()
+
+    def in_order(self) -> Self:
+        """By the first mean that differs, or else variance. Traced, for one member with k ≤ 2."""
+        keys = jnp.hstack([self.means, self.covariances.diagonal(0, 1, 2)])
+        return self.ordered(keys[:, jnp.argmax(keys[0] != keys[-1])])
 
     def pooled(self) -> Self:
         """Give each component the weighted mean of the covariances. Traced, for one member."""

@@ -17,7 +17,7 @@ from jaxmix.gaussians.directions import first_guesses, most_telling, sharpen
 from jaxmix.gaussians.isotropic import one_gaussian
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.pearson import Line, hermite, hermite_sums, pearson
-from jaxmix.numerics.definite import make_definite, solve
+from jaxmix.numerics.definite import make_definite, product, solve
 from jaxmix.numerics.lanes import select
 from jaxmix.numerics.quadrics import gram, outer
 
@@ -73,7 +73,8 @@ def _left_inverse(value: Array) -> Array:
     """Keep the equation for He_0 exact, and join the others by what each says of the difference."""
     contrast = value[:, 0] / value[0, 0] - value[:, 1] / value[0, 1]
     combine = jnp.stack([jnp.array([1.0, 0.0, 0.0]), contrast * jnp.array([0.0, 1.0, 0.5])])
-    return solve(combine @ value, combine)
+    (a, b), (c, d) = product(combine, value)
+    return product(jnp.array([[d, -b], [-c, a]]), combine) / (a * d - b * c)
 
 
 def repaired(

@@ -6,12 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmix.gaussians.climb import Peak
 from jaxmix.gaussians.cloud import Cloud
-from jaxmix.gaussians.em import log_joint_forms
 from jaxmix.gaussians.isotropic import Position, isotropic_position
-from jaxmix.gaussians.mixture import Mixture
 from jaxmix.numerics.lanes import select
-from jaxmix.numerics.quadrics import quadratic
+from jaxmix.numerics.quadrics import quadratic, total
 
 _MOST_UNITS = 5
 _MOST_SHARE = 0.05
@@ -40,7 +39,7 @@ def peel(raw: Cloud, *, wanted: Array) -> tuple[Position, Array]:
     def once(state: _State) -> _State:
         old_position, old_aside, aside, _ = state
         position = isotropic_position(raw.without(aside))
-        squares = position.apply(raw).map(lambda z, _: sum(row * row for row in z))
+        squares = position.apply(raw).map(lambda z, _: total((z * z).T))
         squares = jnp.where((raw.counts > 0) & ~aside, squares, 0.0)
         # A point stretches the covariance that it is measured by, the more so the fewer there are.
         m = jnp.maximum(jnp.sum(raw.counts * ~aside), d + 2)
@@ -58,13 +57,12 @@ def peel(raw: Cloud, *, wanted: Array) -> tuple[Position, Array]:
     return jax.lax.while_loop(lambda state: state[3], once, start)[:2]
 
 
-def unexplained(cloud: Cloud, mixture: Mixture, peeled: Array) -> Array:
+def unexplained(cloud: Cloud, peak: Peak, peeled: Array) -> Array:
     """The rows that are far from both components. If they are many, only those that were peeled."""
-    forms = log_joint_forms(mixture)
-    peaks = list(map(quadratic, forms, mixture.means[..., None]))
+    tops = list(map(quadratic, peak.forms, peak.mixture.means[..., None]))
 
     def is_wild(z: Array, counts: Array) -> Array:
-        squares = [2 * (peak - quadratic(form, z)) for form, peak in zip(forms, peaks, strict=True)]
+        squares = [2 * (tops[j] - quadratic(peak.forms[j], z)) for j in range(2)]
         return (jnp.minimum(*squares) > _far(cloud.dimension)) & (counts > 0)
 
     wild = cloud.map(is_wild)

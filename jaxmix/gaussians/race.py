@@ -9,11 +9,9 @@ from jax import Array
 
 from jaxmix.gaussians.climb import Peak, climb, no_correction
 from jaxmix.gaussians.cloud import Cloud
-from jaxmix.gaussians.em import Prior, log_odds
-from jaxmix.gaussians.isotropic import one_gaussian
+from jaxmix.gaussians.em import Prior, log_joint_forms, log_odds
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.starts import Starts
-from jaxmix.numerics.definite import invert
 from jaxmix.numerics.lanes import select
 from jaxmix.numerics.quasi_newton import Stopping
 
@@ -28,9 +26,12 @@ class Peaks(NamedTuple):
 
     @classmethod
     def none(cls, d: int) -> "Peaks":
-        halves = one_gaussian(d).with_spares(2).replace(weights=jnp.full(2, 0.5))
+        halves = Mixture.unchecked(
+            weights=np.full(2, 0.5), means=np.zeros((2, d)), covariances=np.stack([np.eye(d)] * 2)
+        )
+        forms = log_joint_forms(halves, (halves.covariances, jnp.zeros(2)))
         lowest = jnp.array(-jnp.inf, float)
-        peak = Peak(halves, lowest, no_correction(d), jnp.zeros((), int), jnp.array(False))
+        peak = Peak(halves, forms, lowest, no_correction(d), jnp.zeros((), int), jnp.array(False))
         return cls(peak, peak)
 
 
@@ -41,18 +42,6 @@ class Rules(NamedTuple):
     patience: Any = 300.0
     handicap: Any = -np.inf
     """A full fit is of interest only if it beats the tied one by this much."""
-
-
-def on_floor(mixture: Mixture, floor: Array) -> Array:
-    """For each component, whether the floor makes up most of its variance in some direction."""
-    traces = jnp.trace(invert(mixture.covariances)[0], axis1=1, axis2=2)
-    return floor * traces > mixture.weights / 2
-
-
-def is_spike(mixture: Mixture, m: Array, floor: Array) -> Array:
-    """Whether one component sits on too few points, or on tied values, to have a covariance."""
-    too_few = mixture.weights.min() * m < mixture.dimension + 0.5
-    return too_few | (on_floor(mixture, floor).sum() == 1)
 
 
 def race(cloud: Cloud, starts: Starts, prior: Prior, rules: Rules) -> Peaks:
@@ -76,12 +65,12 @@ def race(cloud: Cloud, starts: Starts, prior: Prior, rules: Rules) -> Peaks:
         peak = climb(
             cloud,
             totals,
-            jnp.where(is_last, log_odds(best.tied.mixture), odds),
+            jnp.where(is_last, log_odds(best.tied.forms), odds),
             prior._replace(tied=is_tied),
             Stopping(rules.tolerance / m, steps, rival, rules.patience),
             no_correction(d),
         )
-        spike = is_spike(peak.mixture, m, prior.floor)
+        spike = peak.is_spike(m, prior.floor)
         better = jnp.where(spike == spiked, peak.value > best.full.value, spiked)
         better &= ~is_tied & jnp.isfinite(peak.value)
         best = Peaks(

@@ -73,7 +73,7 @@ def _race_on_samples(
 
     Also says whether to trust the full peak. If it barely beats the tied one, it may fit noise.
     """
-    d, most = cloud.dimension, min(cloud.n_blocks, _MOST_BLOCKS)
+    d, most = cloud.dimension, jnp.minimum(cloud.used, _MOST_BLOCKS)
     # Nats that a search gains by chance: from a second mean, and from a second covariance.
     by_mean, by_covariance = 15.0 + 2 * d, 8.0 + d * (d + 1) / 2
     # The peaks of a sample will move with the rest of the data, so rough ones will do.
@@ -81,7 +81,7 @@ def _race_on_samples(
 
     def once(state: tuple[Array, Array, Peaks, Array]) -> tuple[Array, Array, Peaks, Array]:
         used = state[0]
-        sample, whole = cloud._replace(used=used), used == cloud.n_blocks
+        sample, whole = cloud._replace(used=used), used == cloud.used
         tied, full = peaks = race_on(sample, select(whole, Rules(), rough))
         m, squares = sample.sum(lambda _, counts: (total(counts), counts @ counts))
         rows = m**2 / squares  # unequal counts make a sample worth less
@@ -91,7 +91,7 @@ def _race_on_samples(
         again = ~(two & equal | unequal) & (used < most)
         return jnp.minimum(4 * used, most), again, peaks, whole | ~equal
 
-    start = jnp.array(first), cloud.counts.sum() > 0, Peaks.none(d), jnp.array(True)
+    start = jnp.minimum(first, most), cloud.counts.sum() > 0, Peaks.none(d), jnp.array(True)
     return jax.lax.while_loop(lambda state: state[1], once, start)[2:]
 
 
@@ -102,7 +102,7 @@ def _free_tied(cloud: Cloud, tied: Peak, prior: Prior, tolerance: Array, *, want
     def run(old: Peak, is_tied: Array) -> tuple[Peak, Peak]:
         nats = jnp.where(is_tied, tolerance, 0.02 * d * d)  # enough to judge what freeing gains
         stop = Stopping(nats / totals[0, 0], MAX_STEPS * (wanted & (is_tied | ~prior.tied)))
-        odds = log_odds(old.mixture)
+        odds = log_odds(old.forms)
         peak = climb(cloud, totals, odds, prior._replace(tied=is_tied), stop, old.correction)
         return peak._replace(correction=no_correction(d)), peak
 

@@ -11,9 +11,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.gaussians.climb import Peak
-from jaxmix.gaussians.em import Prior, departure
+from jaxmix.gaussians.em import Prior
 from jaxmix.gaussians.mixture import Mixture
-from jaxmix.gaussians.race import Peaks, is_spike
+from jaxmix.gaussians.race import Peaks
+from jaxmix.numerics.definite import invert
 from jaxmix.numerics.lanes import select
 
 BALANCE = 2.0
@@ -31,6 +32,13 @@ def _noise(d: int) -> float:
     return parameters / 2 + math.sqrt(2 * parameters)
 
 
+def _departure(covariances: Array, target: Array) -> Array:
+    """Σ_j KL(N(0, target) ‖ N(0, Σ_j))."""
+    precisions, log_dets = invert(jnp.concatenate([covariances, target[None]]))
+    traces = jnp.sum(precisions * target[None], axis=(1, 2))
+    return jnp.sum(traces + log_dets - log_dets[-1] - len(target)) / 2
+
+
 def shrink(peaks: Peaks, prior: Prior, m: Array) -> tuple[Peak, Prior, Array]:
     """The peak to go on from, its prior, and the share of the difference that is given up."""
     tied, full = peaks
@@ -43,11 +51,11 @@ def shrink(peaks: Peaks, prior: Prior, m: Array) -> tuple[Peak, Prior, Array]:
     share = jnp.where(share < 1, jnp.maximum(share - 0.1 / d, 0.0), 1.0)
     # A spike on a few points is chance. One on many tied values is in the data.
     few = full.mixture.weights.min() * m < 5 * (d + 1)
-    share = jnp.where(is_spike(full.mixture, m, prior.floor) & few, 1.0, share)
+    share = jnp.where(full.is_spike(m, prior.floor) & few, 1.0, share)
 
     # With gain and penalty both quadratic in the difference, this strength gives up that share.
     target = tied.mixture.covariances[0]
-    strength = gain / departure(full.mixture.covariances, target) * share / (1 - share)
+    strength = gain / _departure(full.mixture.covariances, target) * share / (1 - share)
     prior = prior._replace(
         tied=share == 1, shrinkage=jnp.where(share < 1, strength, 0.0), target=target
     )

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.directions import first_guesses, most_telling, sharpen, unit
-from jaxmix.gaussians.em import log_odds
+from jaxmix.gaussians.em import log_joint_forms, log_odds
 from jaxmix.gaussians.isotropic import Position
 from jaxmix.gaussians.mixture import Mixture
 from jaxmix.gaussians.moments import fit_along
@@ -64,9 +64,11 @@ def find_starts(cloud: Cloud, position: Position) -> Starts:
 
     estimate = fit_along(cloud, best, tied=False, floor=jnp.zeros(()))
     blurred = estimate.replace(covariances=estimate.covariances + _BLUR * jnp.eye(d)[None])
-    return Starts(jnp.stack(splits), jnp.stack([log_odds(blurred), _outside(jnp.eye(d)), *slabs]))
+    full = [log_odds(log_joint_forms(blurred)), _outside(jnp.eye(d)), *slabs]
+    return Starts(jnp.stack(splits), jnp.stack(full))
 
 
 def given_starts(init: Mixture) -> Starts:
     """The user's mixture, as it is and with its covariances pooled."""
-    return Starts(log_odds(init.pooled())[None], log_odds(init)[None], from_tied=False)
+    tied, full = (log_odds(log_joint_forms(start))[None] for start in (init.pooled(), init))
+    return Starts(tied, full, from_tied=False)

@@ -1,4 +1,4 @@
-"""Maximum likelihood and the default. Data are padded to a few shapes, since each one compiles."""
+"""Maximum likelihood and the default, in few dimensions, since each one compiles."""
 
 import jax
 import numpy as np
@@ -13,12 +13,6 @@ from jaxmix.gaussians import Mixture, cloud, fit
 METHODS = ["regularized", "mle"]
 ROWS = 512
 APART = Mixture([0.4, 0.6], [[0, 0], [4, 2]], [[[1, 0.5], [0.5, 1]], [[2, -1], [-1, 2]]])
-
-
-def padded(x, counts=None, rows=ROWS):
-    data = gaussians.points(x, counts)
-    extra = (0, rows - data.n_rows)
-    return gaussians.points(np.pad(data.x, (extra, (0, 0))), np.pad(data.counts, extra))
 
 
 def draw(truth, m, seed=0):
@@ -64,7 +58,7 @@ def hard_truth(kind, d):
     ],
 )
 def test_reference_likelihoods(real_data, name, columns, covariance, reference, digits):
-    data = padded(real_data(f"gaussians/{name}").select(columns).to_numpy())
+    data = gaussians.points(real_data(f"gaussians/{name}").select(columns).to_numpy())
     found = fit(data, method="mle", covariance=covariance)
     assert found.status == jm.Status.OK
     assert found.log_likelihood == pytest.approx(reference, abs=10.0**-digits)
@@ -130,8 +124,8 @@ def test_float32_input_is_fitted_in_float64():
 @pytest.mark.parametrize("d", [1, 2])
 def test_counts_equal_repeated_rows(method, d):
     x, counts = draw(APART, 200)[:, :d], np.random.default_rng(0).integers(0, 5, 200)
-    weighted = fit(padded(x, counts), method=method)
-    repeated = fit(padded(np.repeat(x, counts, axis=0)), method=method)
+    weighted = fit(gaussians.points(x, counts), method=method)
+    repeated = fit(gaussians.points(np.repeat(x, counts, axis=0)), method=method)
     assert weighted.mixture.distance(repeated.mixture) < 1e-8
     assert weighted.log_likelihood == pytest.approx(repeated.log_likelihood)
 
@@ -148,7 +142,7 @@ def test_ties_and_tiny_clusters_keep_the_likelihood_finite(method):
         np.vstack([plane, [[5, 5], [5, 5.1]]]),
         np.column_stack([line > 0, plane[:, 0]]),
     ]:
-        data = padded(x)
+        data = gaussians.points(x)
         found = fit(data, method=method, floor=1e-8)
         assert found.status == jm.Status.OK
         assert found.log_likelihood == pytest.approx(found.mixture.log_likelihood(data), rel=1e-6)
@@ -160,16 +154,16 @@ def test_ties_and_tiny_clusters_keep_the_likelihood_finite(method):
 @pytest.mark.parametrize(("d", "gap"), [(1, 3), (1, 20), (2, 4)])
 def test_wild_points_do_not_cost_the_default_its_components(wild, d, gap):
     x = draw(Mixture([0.4, 0.6], [np.zeros(d), gap * np.eye(d)[0]], [np.eye(d)] * 2), 500)
-    found = fit(padded(np.vstack([x, np.outer(wild, np.ones(d))])))
+    found = fit(gaussians.points(np.vstack([x, np.outer(wild, np.ones(d))])))
     assert found.diagnostics["outliers"] == len(wild)
-    assert found.mixture.distance(fit(padded(x)).mixture) < 0.01
+    assert found.mixture.distance(fit(gaussians.points(x)).mixture) < 0.01
 
 
 def test_a_wild_first_row_in_few_points_is_set_aside():
     x = draw(Mixture([0.4, 0.6], [0, 6], [1, 1]), 30)
     for wild in (60, 1e12):
-        found = fit(padded(np.append(wild, x)))
-        assert found.mixture.distance(fit(padded(x)).mixture) < 1e-3
+        found = fit(gaussians.points(np.append(wild, x)))
+        assert found.mixture.distance(fit(gaussians.points(x)).mixture) < 1e-3
 
 
 def test_a_very_narrow_component_keeps_its_width():
@@ -178,7 +172,7 @@ def test_a_very_narrow_component_keeps_its_width():
 
 
 def test_the_floor_is_reported_where_it_binds():
-    samples = padded([0, 1], [1e9, 3e9]), gaussians.points(draw(APART, ROWS))
+    samples = gaussians.points([0, 1], [1e9, 3e9]), gaussians.points(draw(APART, ROWS))
     assert [fit(data).diagnostics["on_floor"] for data in samples] == [True, False]
     assert fit(samples[0]).status == jm.Status.OK
 
@@ -206,7 +200,7 @@ def test_a_dependent_column_is_named(second, message):
 
 def test_too_few_points_are_refused():
     with pytest.raises(ValueError, match="needs at least 4 points, but the data have 3"):
-        fit(padded(np.eye(3, 2)))
+        fit(gaussians.points(np.eye(3, 2)))
 
 
 @pytest.mark.parametrize(
@@ -232,7 +226,7 @@ def test_bad_options_are_named(options, message):
 def test_one_gaussian_is_the_mean_and_covariance(monkeypatch, stored):
     if not stored:  # as for data too large to copy
         monkeypatch.setattr(cloud, "_STORE_UP_TO", 0)
-    x = draw(APART, 3000 if stored else 5000)
+    x = draw(APART, 3000 if stored else 20_000)
     found = fit(gaussians.points(x), k=1)
     law = stats.multivariate_normal(x.mean(0), np.cov(x.T, bias=True))
     np.testing.assert_allclose(found.mixture.covariances[0], law.cov)
@@ -243,7 +237,7 @@ def test_init_picks_the_peak():
     x = np.random.default_rng(0).normal(size=450) + np.repeat([-8, 0, 8], 150)
     for middle in (-4, 4):
         init = Mixture([2 / 3, 1 / 3], [middle, -2 * middle], [17, 1])
-        found = fit(padded(x), method="mle", init=init)
+        found = fit(gaussians.points(x), method="mle", init=init)
         assert found.log_likelihood == pytest.approx(
             em_from(init, x[:, None]).score(x[:, None]) * 450, abs=1e-3
         )
@@ -254,11 +248,34 @@ def test_too_few_steps_are_reported():
     assert fit(data, max_steps=2, tolerance=1e-12).status == jm.Status.NOT_CONVERGED
 
 
-def test_options_and_similar_sizes_compile_nothing_new(compilations):
-    fit(gaussians.points(draw(APART, 500)))
+def test_options_and_other_sizes_compile_nothing_new(compilations):
+    samples = [draw(APART, m) for m in (1000, 17, 300)]
+    samples += [draw(hard_truth("rare", 3), m) for m in (16_000, 1100, 5000)]
+    for x in samples[::3]:
+        fit(gaussians.points(x))
     compilations.clear()
-    fit(gaussians.points(draw(APART, 400)), method="mle", covariance="tied", tolerance=1e-6)
+    for x in samples:
+        found = fit(gaussians.points(x), method="mle", covariance="tied", tolerance=1e-6)
+        assert found.status == jm.Status.OK
     assert not compilations
+
+
+@pytest.mark.parametrize("at_once", [1, 3, 8])
+def test_blocks_hold_every_row_once_however_many_are_read_at_once(x64, monkeypatch, at_once):
+    assert cloud.blocks_at_once(1000, "gpu") == 1000
+    monkeypatch.setattr(cloud, "blocks_at_once", lambda *_: at_once)
+    x = np.arange(4500.0)
+
+    @jax.jit
+    def read(data):
+        blocks = cloud.Cloud.of(data)
+        return blocks.map(lambda z, _: z[0]), blocks.counts, blocks._replace(used=2).totals()
+
+    z, counts, sample = jax.device_get(read(gaussians.points(x).padded_to(8192)))
+    np.testing.assert_array_equal(np.sort(z[counts > 0]), x)
+    assert not counts[5:].any()
+    assert sample[0].tolist() == [counts[:2].sum(), z[:2].sum()]
+    assert sample[0, 1] / sample[0, 0] == pytest.approx(x.mean(), rel=0.01)
 
 
 def test_a_batch_under_vmap_isolates_its_bad_members(x64):
