@@ -38,6 +38,12 @@ class Data(Record, abc.ABC):
     def n_rows(self) -> int:
         return self.counts.shape[-1]
 
+    def most(self, values: Any) -> Any:
+        """The largest of `values`, one for each row, among the rows that stand for some unit."""
+        xp = namespace(self)
+        values, counts = xp.broadcast_arrays(values, self.counts)
+        return xp.where(counts > 0, values, 0).max(-1)
+
     @entry(returns="data")
     def resample(self, key: Any) -> Self:
         """Draw m units with replacement: the same rows with new counts."""

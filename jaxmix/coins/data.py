@@ -73,9 +73,7 @@ class Histogram(Data):
     @property
     def aperture(self) -> Any:
         """The most tosses of any coin."""
-        xp = namespace(self)
-        tosses, counts = xp.broadcast_arrays(self.tosses, self.counts)
-        return xp.where(counts > 0, tosses, 0).max(-1)
+        return self.most(self.tosses)
 
     @property
     def max_k(self) -> Any:

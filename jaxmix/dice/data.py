@@ -66,8 +66,8 @@ class Rolls(Data):
     owners: Array | None = array(1)
     originals: Array | None = array(1, rows=True)
     """In a resample, the `counts` that it was drawn from."""
-    real_faces: Array | None = array(0)
-    """Within a fit, how many of the faces are not padding."""
+    unpadded: Array | None = array(1)
+    """Within a fit, how many of the faces, and of a strip's slots, are not padding."""
     n_faces: int = static()
     longest: int = static()
     """No unit has more rolls than this."""
@@ -80,11 +80,12 @@ class Rolls(Data):
     @property
     def matrix(self) -> Strips:
         """The counts C, for matrix-free products. Traced, for one member."""
-        return Strips(self.faces, self.repeats, self.owners, (self.n_rows, self.n_faces))
+        width = None if self.unpadded is None or len(self.faces) < MAX_WIDTH else self.unpadded[1]
+        return Strips(self.faces, self.repeats, self.owners, (self.n_rows, self.n_faces), width)
 
     @property
     def n_real(self) -> Any:
-        return self.n_faces if self.real_faces is None else self.real_faces
+        return self.n_faces if self.unpadded is None else self.unpadded[0]
 
     def to_sparse(self) -> Any:
         """The counts of one data set, as a SciPy CSR array of units by faces."""
@@ -112,9 +113,7 @@ class Rolls(Data):
     @property
     def aperture(self) -> Any:
         """The most rolls of any unit."""
-        xp = namespace(self)
-        apertures, counts = xp.broadcast_arrays(self.apertures, self.counts)
-        return xp.where(counts > 0, apertures, 0).max(-1)
+        return self.most(self.apertures)
 
     @property
     def copies(self) -> Array:
@@ -160,18 +159,18 @@ class Rolls(Data):
     def padded(self, *, batched: bool) -> Self:
         # Only sampling reads `room`; without it, one compilation serves many single data sets.
         padded = Data.padded(self, batched=batched).replace(room=self.room if batched else None)
-        return padded._with_strips(bucket(self.faces.shape[-1]))
+        return padded.with_strips(bucket(self.faces.shape[-1]))
 
     def trimmed(self, like: Self) -> Self:
-        cut = self.first(like.n_rows)._with_strips(like.faces.shape[-1])
+        cut = self.first(like.n_rows).with_strips(like.faces.shape[-1])
         return cut.replace(room=like.room, **like.labels)
 
     def first(self, n_rows: int) -> Self:
         """Drop the rows after these, which must be padding."""
         cut = self.map_rows(lambda x, _: x[..., :n_rows])
-        return cut if self.owners is not None else cut._with_strips(n_rows)
+        return cut if self.owners is not None else cut.with_strips(n_rows)
 
-    def _with_strips(self, size: int) -> Self:
+    def with_strips(self, size: int) -> Self:
         """Add or drop empty strips."""
 
         def resized(x: Any) -> Any:

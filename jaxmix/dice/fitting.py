@@ -12,18 +12,20 @@ from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_choice, check_size
 from jaxmix._core.results import Fit, Status, fail, fit_status
 from jaxmix.dice.data import MAX_CELLS, MAX_K, Rolls
+from jaxmix.dice.em import Plain
 from jaxmix.dice.flattening import flattened
 from jaxmix.dice.frequencies import face_totals, smoothed
+from jaxmix.dice.leave_one_out import LeaveOneOut
 from jaxmix.dice.lines import global_line
 from jaxmix.dice.mixture import Mixture
 from jaxmix.dice.reduction import reduce_to_coins
-from jaxmix.dice.refinement import LeaveOneOut, Plain, Refined, refine, refine_best
-from jaxmix.dice.spectrum import Spectrum, spectrum
+from jaxmix.dice.refinement import Refined, refine, refine_best
+from jaxmix.dice.spectrum import ROUGH, Spectrum, spectrum
 from jaxmix.dice.starts import from_mixture, numbered_start
 from jaxmix.dice.stopping import STOPPING, or_defaults, stopping_faults
 from jaxmix.dice.triples import independent_dice
 from jaxmix.dice.widening import widened
-from jaxmix.numerics.definite import in_turn
+from jaxmix.numerics.devices import in_turn
 
 # Each method's tolerance and most steps.
 _DEFAULTS = {"regularized": (0.03, 500), "mle": (1e-4, 10_000), "moments": (1e-6, 200)}
@@ -31,6 +33,7 @@ _MLE_STARTS = 12
 _MOST_ON_A_LINE = 8  # dice that `"moments"` tells apart through coins
 _LENIENCE = 0.7  # at full strength, shrinkage pulls unequal weights together by more than noise
 _LEAST_STRENGTH = 0.5
+_WEAK_DIRECTIONS = 0.01  # a residual that settles them too; EM would take far longer to
 
 
 def _refuse(data: Rolls, k: Any, **_: Any) -> None:
@@ -120,14 +123,16 @@ def _by_moments(data: Rolls, k: int, *stopping: Any) -> Estimate:
 
 
 def _regularized(data: Rolls, k: int, init: Mixture | None, *stopping: Any) -> Estimate:
-    found = spectrum(data, k - 1)
+    found = spectrum(data, k - 1, ROUGH if k == 2 else _WEAK_DIRECTIONS)
     # Under the prior, the correlation between two rolls of a unit is 1 / (A + 1) in each direction.
     matched = 1 / jnp.maximum(found.signal.mean(), 1e-9) - 1
     strength = jnp.maximum(_LENIENCE * matched, _LEAST_STRENGTH)
 
     def several() -> tuple[Mixture, Array, Array]:
         steps = LeaveOneOut.of(data, strength)
-        refined = _refine(steps, found, init, 1 if k == 2 else 2, *stopping)
+        # Third moments are start enough where the dice differ in k-1 directions, as two always do.
+        n_starts = 1 if k == 2 else jnp.where(found.rank == k - 1, 1, 2)
+        refined = _refine(steps, found, init, min(k - 1, 2), n_starts, *stopping)
         mixture = _without_empty(steps.mixture(refined.tallies), least=0.5 / data.m)
         mixture = flattened(mixture, data, found) if k > 2 else mixture
         return mixture, refined.converged, refined.steps
@@ -143,17 +148,22 @@ def _regularized(data: Rolls, k: int, init: Mixture | None, *stopping: Any) -> E
 
 def _maximum_likelihood(data: Rolls, k: int, init: Mixture | None, *stopping: Any) -> Estimate:
     steps = Plain(data)
-    refined = _refine(steps, spectrum(data, k - 1), init, _MLE_STARTS, *stopping)
+    refined = _refine(steps, spectrum(data, k - 1), init, 3, _MLE_STARTS, *stopping)
     mixture = _without_empty(steps.mixture(refined.tallies), least=1e-12)
     return mixture, refined.converged, {"steps": refined.steps}
 
 
 def _refine(
-    steps: Plain | LeaveOneOut, found: Spectrum, init: Mixture | None, n_starts: int, *stopping: Any
+    steps: Plain | LeaveOneOut,
+    found: Spectrum,
+    init: Mixture | None,
+    n_kinds: int,
+    n_starts: Any,
+    *stopping: Any,
 ) -> Refined:
     if init is not None:
         return refine(steps, from_mixture(steps.data, found, init, doubt=1e-9), *stopping)
-    start = functools.partial(numbered_start, steps.data, found, n_starts)
+    start = functools.partial(numbered_start, steps.data, found, n_kinds)
     return refine_best(steps, start, n_starts, *stopping)
 
 

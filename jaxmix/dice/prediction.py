@@ -9,6 +9,7 @@ from jax import Array
 from jaxmix._core.faults import check_size
 from jaxmix._core.sizing import MEMORY_BUDGET
 from jaxmix.dice.data import Rolls
+from jaxmix.numerics.devices import block_size
 from jaxmix.numerics.sparse import Entries
 
 _FACES_AT_ONCE = 64  # the bits of a word
@@ -56,7 +57,7 @@ def likeliest(data: Rolls, shares: Array, dice: Array, top: int, exclude_seen: b
             return Prediction(jnp.concatenate([best.faces, faces[number]])[places], values)
 
         units = (shares, seen_in(number), best)
-        return number + 1, jax.lax.map(merge, units, batch_size=_UNITS_AT_ONCE)
+        return number + 1, jax.lax.map(merge, units, batch_size=block_size(_UNITS_AT_ONCE))
 
     def undecided(state: tuple[Array, Prediction]) -> Array:
         number, best = state

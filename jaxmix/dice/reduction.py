@@ -18,14 +18,19 @@ from jaxmix.dice.data import MAX_CELLS, Rolls
 from jaxmix.dice.frequencies import onto_simplex
 from jaxmix.dice.lines import Line, bucket_line, count_buckets, global_line
 from jaxmix.dice.segment import Segment
+from jaxmix.dice.shrinkage import shrunk_direction
 from jaxmix.dice.spectrum import Spectrum, spectrum
 from jaxmix.dice.stopping import STOPPING, or_defaults, stopping_faults
 from jaxmix.dice.tossing import toss
 from jaxmix.dice.widening import widened
-from jaxmix.numerics.definite import in_turn
+from jaxmix.numerics.devices import in_turn
 
 # Each method's relative residual and most steps.
 _DEFAULTS = {"global": (1e-4, 200), "buckets": (1e-2, 500)}
+_UNIDENTIFIED = (
+    "K rolls identify only K moments of the positions on a segment, so a bootstrap of its atoms "
+    "and ends has no valid interval. Give k, or pass a statistic such as the mean die."
+)
 
 
 def _refuse(data: Rolls, k: Any, **_: Any) -> None:
@@ -81,6 +86,7 @@ def _fit(data: Rolls, stopping: Any, *, k: int | None, method: str) -> Fit[Segme
         line = bucket_line(found.pairs, *stopping)
     learn = fit_continuum if k is None else functools.partial(coins.fit, k=k)
     result = reduce_to_coins(data, found, line, learn, k)
+    result = result.replace(unidentified=_UNIDENTIFIED if k is None else None)
     needed = 2 if k is None else jnp.where(data.aperture == 2, 2, 2 * k - 1)
     return fail(result, data.aperture < jnp.maximum(needed, 2), Status.NOT_IDENTIFIED)
 
@@ -97,7 +103,8 @@ def reduce_to_coins(
     weights, biases = learnt.mixture.weights, learnt.mixture.biases
 
     r, heads = line.pairs.mean, line.direction > 0
-    v = line.direction - line.direction.sum() * r  # a die stays a die only if v sums to 0
+    v = shrunk_direction(data, line) if line.n_buckets == 1 else line.direction
+    v -= v.sum() * r  # a die stays a die only if v sums to 0
     gap = v @ heads
     several = (found.rank > 0) & (gap > 0) & (len(weights) > 1)
     v = jnp.where(several, v, 0.0)

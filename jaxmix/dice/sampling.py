@@ -12,7 +12,7 @@ from jaxmix._core.faults import check_size, nonnegative, raise_first
 from jaxmix._core.mixture import Plan
 from jaxmix._core.records import array, static
 from jaxmix.dice.data import MAX_APERTURE, Rolls, Room, repeats_type, round_aperture
-from jaxmix.dice.tables import merge_repeats
+from jaxmix.dice.slots import merge_repeats
 from jaxmix.numerics.precision import as_float, is_concrete
 
 MAX_SLOTS = 250_000_000

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.dice.data import Rolls
+from jaxmix.dice.em import responsibilities
 from jaxmix.dice.mixture import Mixture
 from jaxmix.dice.pairs import influence
-from jaxmix.dice.refinement import responsibilities
 from jaxmix.dice.spectrum import Spectrum
 from jaxmix.dice.triples import independent_dice
 
@@ -15,7 +15,7 @@ _DOUBT = 0.1  # the share of a start that is spread evenly, so that EM can overr
 _LLOYD_STEPS = 10
 
 
-def numbered_start(data: Rolls, found: Spectrum, n_starts: int, number: Array) -> Array:
+def numbered_start(data: Rolls, found: Spectrum, n_kinds: int, number: Array) -> Array:
     """Start 0 is from the third moments. Then come clusters and random dice, by turns."""
     key = jax.random.key(number)
     kinds = [
@@ -23,7 +23,7 @@ def numbered_start(data: Rolls, found: Spectrum, n_starts: int, number: Array) -
         lambda: _from_clusters(data, found, key),
         lambda: from_mixture(data, found, _random_dice(found, key)),
     ]
-    types: Array = jax.lax.switch(jnp.where(number > 0, 2 - number % 2, 0), kinds[:n_starts])
+    types: Array = jax.lax.switch(jnp.where(number > 0, 2 - number % 2, 0), kinds[:n_kinds])
     return types
 
 

@@ -1,4 +1,4 @@
-"""Spare faces, so that logs with about as many items share the compilation of a fit."""
+"""Spare faces, units and slots, so that logs of many sizes share the compilation of a fit."""
 
 import functools
 from collections.abc import Callable
@@ -9,18 +9,42 @@ import numpy as np
 from jaxmix._core.entry import check_data
 from jaxmix._core.results import Fit
 from jaxmix._core.sizing import bucket
-from jaxmix.dice.data import Rolls
+from jaxmix.dice.data import MAX_APERTURE, Rolls
 from jaxmix.dice.likelihood import check_faces
 from jaxmix.dice.mixture import Mixture
 from jaxmix.numerics.precision import tracing
+from jaxmix.numerics.sparse import MAX_WIDTH
 
 M = TypeVar("M")
 
 _BY_FACE = ("probabilities", "ends", "mean", "direction")
+# Up to here, padding to twice the size or more costs far less time than compiling would.
+_SIZES = (2**12, 2**14, 2**15, 2**16, 2**17)
+_LONGEST = (MAX_WIDTH, 63, 255, MAX_APERTURE)
+
+
+def _round_up(size: int, sizes: tuple[int, ...] = _SIZES) -> int:
+    return next((larger for larger in sizes if larger >= size), bucket(size))
+
+
+def _padded(data: Rolls) -> Rolls:
+    width, strips = data.faces.shape
+    wide = data.replace(n_faces=_round_up(data.n_faces), unpadded=np.array([data.n_faces, width]))
+    if max(strips, data.n_rows) > _SIZES[-1]:
+        return wide
+    if data.owners is None and data.longest > MAX_WIDTH:  # as most data with long records have
+        wide = wide.replace(owners=np.arange(strips, dtype=np.int32))
+    spare = [(0, MAX_WIDTH - width), (0, 0)]
+    wide = wide.replace(
+        faces=np.pad(data.faces, spare),
+        repeats=np.pad(data.repeats, spare),
+        longest=_round_up(data.longest, _LONGEST),
+    )
+    return wide.padded_to(_round_up(data.n_rows)).with_strips(_round_up(strips))
 
 
 def widened(estimator: Callable[..., Fit[M]]) -> Callable[..., Fit[M]]:
-    """On a direct call, round the faces up with ones of probability 0, and cut those off after."""
+    """On a direct call, pad the data, and cut the spare faces off the fit."""
 
     @functools.wraps(estimator)
     def call(data: Rolls, *args: Any, **options: Any) -> Fit[M]:
@@ -30,14 +54,16 @@ def widened(estimator: Callable[..., Fit[M]]) -> Callable[..., Fit[M]]:
         n = data.n_faces
         if isinstance(init := options.get("init"), Mixture):
             check_faces(init.n_faces, data)
-        if tracing() or data.batch_shape or init is not None:
+        if tracing() or data.batch_shape or getattr(init, "batch_shape", ()):
             return estimator(data, *args, **options)
+        if isinstance(init, Mixture):
+            spare = [(0, 0), (0, _round_up(n) - n)]
+            options["init"] = init.replace(probabilities=np.pad(init.probabilities, spare))
 
         def cut(fields: dict[str, Any]) -> dict[str, Any]:
             return {name: x[..., :n] if name in _BY_FACE else x for name, x in fields.items()}
 
-        wide = data.replace(n_faces=bucket(n), real_faces=np.array(n))
-        fit: Any = estimator(wide, *args, **options)
+        fit: Any = estimator(_padded(data), *args, **options)
         mixture = fit.mixture.replace(**cut(vars(fit.mixture)))
         narrow: Fit[M] = fit.replace(mixture=mixture, diagnostics=cut(fit.diagnostics))
         return narrow

@@ -13,7 +13,7 @@ from jax import Array
 from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.em import Prior, expect, log_joint_forms, maximize, penalty
 from jaxmix.gaussians.mixture import Mixture
-from jaxmix.numerics.definite import invert
+from jaxmix.numerics.definite import Inverted, invert
 from jaxmix.numerics.quadrics import pack, unpack
 from jaxmix.numerics.quasi_newton import Slope, Stopping, ascend
 
@@ -45,15 +45,15 @@ def _slope(point: Array, cloud: Cloud, totals: Array, prior: Prior) -> Slope:
     """One step of EM from `point`, with the objective and its gradient there."""
     m = totals[0, 0]
 
-    def forms(point: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+    def forms(point: Array) -> tuple[Array, tuple[Array, Inverted]]:
         mixture = maximize(unpack(point), totals / m, prior)
         inverted = invert(mixture.covariances)
-        return log_joint_forms(mixture, inverted), (mixture.weights, *inverted)
+        return log_joint_forms(mixture, inverted), (mixture.weights, inverted)
 
-    (first, second), derivative, parameters = jax.linearize(forms, point, has_aux=True)
+    (first, second), derivative, (weights, inverted) = jax.linearize(forms, point, has_aux=True)
     share, softplus = expect(cloud, first - second, prior.tied)
     step = pack(share) / m - point
-    value = (jnp.sum(second * totals) + softplus) / m - penalty(*parameters, prior)
+    value = (jnp.sum(second * totals) + softplus) / m - penalty(weights, inverted, prior)
     # The log odds are the gradient of a convex function of the point, so their Jacobian is
     # symmetric, and the objective's gradient is their change along the EM step.
     change = derivative(step)

@@ -9,19 +9,15 @@ from jax import Array
 
 from jaxmix.gaussians.data import Points
 from jaxmix.numerics.definite import product
+from jaxmix.numerics.devices import block_size
 from jaxmix.numerics.quadrics import gram, total
 
 T = TypeVar("T")
 
 BLOCK = 1024
-_ACCELERATOR_BLOCKS = 4096  # blocks at once, where a CPU takes one
 _GOLDEN = (5**0.5 - 1) / 2
 _RUN = 8  # rows that stay together, so that reading a block wastes little of each cache line
 _STORE_UP_TO = 2**24  # coordinates; beyond this, a second copy of the data costs too much memory
-
-
-def blocks_at_once(n_blocks: int, platform: str) -> int:
-    return 1 if platform == "cpu" else min(n_blocks, _ACCELERATOR_BLOCKS)
 
 
 class Reading(NamedTuple):
@@ -72,7 +68,7 @@ class Cloud(NamedTuple):
         return len(self.counts)
 
     def block(self, i: Array | int) -> tuple[Array, Array]:
-        def own(x: Array) -> Array:
+        def own(x: Array) -> Any:
             return jax.lax.dynamic_index_in_dim(x, i, keepdims=False, allow_negative_indices=False)
 
         if self.reading is None:
@@ -122,7 +118,7 @@ class Cloud(NamedTuple):
         self, function: Callable[[Array, Array], T], join: Callable[..., Array], axes: Any
     ) -> T:
         """`join(so_far, first, values)` over groups of blocks, from zeros with leading `axes`."""
-        size = blocks_at_once(self.n_blocks, jax.default_backend())
+        size = min(block_size(1), self.n_blocks)
         term = jax.jit(lambda i: function(*self.block(i)))  # so that it is traced only once
 
         def in_use(i: Array) -> T:

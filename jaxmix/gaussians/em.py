@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.mixture import Mixture
-from jaxmix.numerics.definite import invert, product
+from jaxmix.numerics.definite import Inverted, invert, product
 from jaxmix.numerics.elementary import log
 from jaxmix.numerics.quadrics import bordered, gram, outer, quadratic, total
 
@@ -31,7 +31,7 @@ class Prior(NamedTuple):
     target: Array
 
 
-def log_joint_forms(mixture: Mixture, inverted: tuple[Array, Array] | None = None) -> Array:
+def log_joint_forms(mixture: Mixture, inverted: Inverted | None = None) -> Array:
     """log w_j N(z; μ_j, Σ_j) for each component, as quadratic functions of z."""
     precisions, log_dets = inverted or invert(mixture.covariances)
     pull = product(precisions, mixture.means[..., None])[..., 0]
@@ -85,8 +85,9 @@ def maximize(first: Array, totals: Array, prior: Prior) -> Mixture:
     )
 
 
-def penalty(weights: Array, precisions: Array, log_dets: Array, prior: Prior) -> Array:
+def penalty(weights: Array, inverted: Inverted, prior: Prior) -> Array:
     """Minus the log prior up to a constant, for which `maximize` is exact."""
+    precisions, log_dets = inverted
     imagined = prior.floor * jnp.eye(len(prior.target)) + prior.shrinkage * prior.target
     spread = jnp.sum(precisions * imagined[None]) + prior.shrinkage * log_dets.sum()
     return spread / 2 - prior.balance * log(4 * weights[0] * weights[1])

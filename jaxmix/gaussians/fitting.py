@@ -20,7 +20,7 @@ from jaxmix.gaussians.mixture import Mixture, check_dimension, count_parameters
 from jaxmix.gaussians.moments import fit_moments
 from jaxmix.gaussians.outliers import peel
 from jaxmix.gaussians.projections import fit_projections
-from jaxmix.numerics.definite import in_turn
+from jaxmix.numerics.devices import in_turn
 from jaxmix.numerics.precision import is_concrete, tracing
 
 METHODS = ("regularized", "mle", "moments", "projections")

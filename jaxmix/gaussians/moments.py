@@ -74,7 +74,8 @@ def _left_inverse(value: Array) -> Array:
     contrast = value[:, 0] / value[0, 0] - value[:, 1] / value[0, 1]
     combine = jnp.stack([jnp.array([1.0, 0.0, 0.0]), contrast * jnp.array([0.0, 1.0, 0.5])])
     (a, b), (c, d) = product(combine, value)
-    return product(jnp.array([[d, -b], [-c, a]]), combine) / (a * d - b * c)
+    determinant: Array = a * d - b * c
+    return product(jnp.array([[d, -b], [-c, a]]), combine) / determinant
 
 
 def repaired(

@@ -4,24 +4,17 @@ Nothing here hands LAPACK a batch. In JAX 0.10 such a call waits on XLA's thread
 it, and so hangs once every core makes one.
 """
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_batching import sequential_vmap
 
+from jaxmix.numerics.devices import in_turn
 from jaxmix.numerics.elementary import log
 
-T = TypeVar("T")
+Inverted = tuple[Array, Array]
+"""Inverses and log determinants."""
 
 _TINY = 3
-
-
-def in_turn(function: Callable[..., T]) -> Callable[..., T]:
-    """Make `vmap` of a function loop over the members on a CPU. An accelerator takes them all."""
-    return sequential_vmap(function) if jax.default_backend() == "cpu" else function
 
 
 def eigh(matrices: Array) -> tuple[Array, Array]:
@@ -62,7 +55,7 @@ def factor(matrices: Array) -> tuple[Array, Array]:
 
 
 @jax.custom_jvp
-def invert(matrices: Array) -> tuple[Array, Array]:
+def invert(matrices: Array) -> Inverted:
     """Inverses and log determinants. Both are NaN for a matrix that is not positive definite."""
     if matrices.shape[-1] == 1:
         positive = jnp.where(matrices > 0, matrices, jnp.nan)
@@ -72,9 +65,7 @@ def invert(matrices: Array) -> tuple[Array, Array]:
 
 
 @invert.defjvp
-def _invert_jvp(
-    primals: tuple[Array], tangents: tuple[Array]
-) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+def _invert_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Inverted, Inverted]:
     (inverses, log_dets), (change,) = invert(*primals), tangents
     changes = -product(product(inverses, change), inverses), (inverses * change).sum((-2, -1))
     return (inverses, log_dets), changes

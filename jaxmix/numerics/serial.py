@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmix.numerics.definite import in_turn
+from jaxmix.numerics.devices import in_turn
 
 T = TypeVar("T")
 

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmix.numerics.devices import block_size
+
 MAX_WIDTH = 16
 
 _STRIP_COST = 3  # entries that could be read in the time it takes to find a strip's row
@@ -73,6 +75,8 @@ class Strips(NamedTuple):
     values: Array
     rows: Array | None
     shape: tuple[int, int]
+    width: Array | None = None
+    """How many positions of a strip are not padding, if not all."""
 
     @classmethod
     def from_csr(cls, matrix: Any) -> "Strips":
@@ -144,7 +148,7 @@ class Strips(NamedTuple):
     def _along(self, update: Callable[[Array, Array, Array], Array], state: Array) -> Array:
         """Visit the strips a block at a time, so that nothing as large as the matrix is made."""
         total = self.columns.shape[1]
-        n_blocks = -(-total // (_CPU_BLOCK if jax.default_backend() == "cpu" else _CPU_BLOCK**2))
+        n_blocks = -(-total // block_size(_CPU_BLOCK))
         size = -(-total // n_blocks)
 
         def visit(i: Any, state: Array) -> Array:
@@ -165,6 +169,7 @@ class Strips(NamedTuple):
             return update(state, Entries(columns, values, rows, start))
 
         width, total = self.columns.shape
-        unroll = width <= _UNROLL and total > _CPU_BLOCK
-        done: Array = jax.lax.fori_loop(0, width, visit, state, unroll=unroll)
+        unroll = width <= _UNROLL and total > _CPU_BLOCK and self.width is None
+        stop = width if self.width is None else self.width
+        done: Array = jax.lax.fori_loop(0, stop, visit, state, unroll=unroll)
         return done

@@ -37,7 +37,7 @@ def draw(seed, truth, m=M, aperture=3):
 @pytest.mark.parametrize("method", ["regularized", "mle", "moments"])
 def test_exact_data_give_back_independent_dice(exact, method):
     truth = random_truth(0, k=3, n=6)
-    fit = dice.fit(exact(truth, 3, (256, 5)), 3, method)
+    fit = dice.fit(exact(truth, 3), 3, method)
     assert fit.status == jm.Status.OK
     np.testing.assert_allclose(fit.mixture.weights, truth.weights, atol=1e-4)
     np.testing.assert_allclose(fit.mixture.probabilities, truth.probabilities, atol=1e-4)
@@ -46,12 +46,12 @@ def test_exact_data_give_back_independent_dice(exact, method):
 @pytest.mark.parametrize("method", ["regularized", "moments"])
 def test_exact_data_give_back_collinear_dice(exact, method):
     truth = dice.Mixture([0.5, 0.3, 0.2], [[0.8, 0.1, 0.1], [0.45, 0.3, 0.25], [0.1, 0.5, 0.4]])
-    fit = dice.fit(exact(truth, 5, (256, 5)), 3, method)
+    fit = dice.fit(exact(truth, 5), 3, method)
     np.testing.assert_allclose(fit.mixture.weights, truth.weights, atol=1e-4)
     np.testing.assert_allclose(fit.mixture.probabilities, truth.probabilities, atol=1e-4)
 
 
-def test_two_dice_are_near_the_oracle_and_similar_data_compile_nothing(compilations):
+def test_two_dice_are_near_the_oracle():
     ratios = []
     for seed in range(8):
         truth = random_truth(seed, n=N - seed)
@@ -60,10 +60,17 @@ def test_two_dice_are_near_the_oracle_and_similar_data_compile_nothing(compilati
         assert fit.status == jm.Status.OK
         costs = cdist(fit.mixture.probabilities, truth.probabilities, "cityblock") / 2
         ratios.append(ot.emd2(fit.mixture.weights, truth.weights, costs) / oracle)
-        if seed == 0:
-            compilations.clear()
-    assert not compilations
     assert stats.gmean(ratios) < 1.35
+
+
+def test_other_numbers_of_units_faces_and_rolls_compile_nothing(compilations):
+    for n, m, aperture in [(N, M, 3), (5, 100, 16), (3000, 2000, 7)]:
+        compilations.clear()
+        truth = random_truth(0, n=n)
+        fit = dice.fit(dice.rolls(draw(0, truth, m, aperture)[0], n), 2)
+        assert n == N or not compilations
+        np.testing.assert_allclose(fit.mixture.probabilities.sum(1), 1)
+        np.testing.assert_allclose(fit.mixture.weights, truth.weights, atol=0.1)
 
 
 def test_order_of_rows_and_names_of_faces_do_not_matter():

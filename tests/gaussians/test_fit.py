@@ -262,8 +262,7 @@ def test_options_and_other_sizes_compile_nothing_new(compilations):
 
 @pytest.mark.parametrize("at_once", [1, 3, 8])
 def test_blocks_hold_every_row_once_however_many_are_read_at_once(x64, monkeypatch, at_once):
-    assert cloud.blocks_at_once(1000, "gpu") == 1000
-    monkeypatch.setattr(cloud, "blocks_at_once", lambda *_: at_once)
+    monkeypatch.setattr(cloud, "block_size", lambda _: at_once)
     x = np.arange(4500.0)
 
     @jax.jit
