@@ -7,7 +7,7 @@ from ._core.results import Fit as Fit
 from ._core.results import Status as Status
 from ._inference.bootstrap import Bootstrap as Bootstrap
 from ._inference.bootstrap import bootstrap as bootstrap
-from ._inference.sample_complexity import SampleComplexity as SampleComplexity
+from ._inference.crossing import SampleComplexity as SampleComplexity
 from ._inference.sample_complexity import sample_complexity as sample_complexity
 from ._inference.select_k import Selection as Selection
 from ._inference.select_k import select_k as select_k

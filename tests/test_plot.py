@@ -13,8 +13,8 @@ from scipy import stats
 
 import jaxmix as jm
 from jaxmix import coins, dice, gaussians, plot
+from jaxmix._inference.crossing import Curve, Range
 from jaxmix._inference.intervals import Interval
-from jaxmix._inference.sample_complexity import Curve, Range
 
 TWO = coins.Mixture([0.25, 0.75], [0.2, 0.6])
 LOW, HIGH = (TWO.replace(weights=TWO.weights + x, biases=TWO.biases + x) for x in (-0.05, 0.1))

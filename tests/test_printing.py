@@ -9,8 +9,8 @@ import pytest
 import jaxmix as jm
 from jaxmix import coins, dice, gaussians
 from jaxmix._core.text import number
+from jaxmix._inference.crossing import Curve, Range
 from jaxmix._inference.intervals import Interval
-from jaxmix._inference.sample_complexity import Curve, Range
 from jaxmix._inference.study import design, summaries, table
 
 TWO = coins.Mixture([0.25, 0.75], [0.2, 0.6])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxmix._core.text import number
-from jaxmix._inference.sample_complexity import SampleComplexity
+from jaxmix._inference.crossing import SampleComplexity
 from jaxmix.plot._axes import INK, Axes, axis, legend, literal
 
 

@@ -9,9 +9,9 @@ from scipy import stats
 
 import jaxmix as jm
 from jaxmix import coins, dice, gaussians
-from jaxmix._inference.sample_complexity import _search
+from jaxmix._inference import crossing
 
-FAIR = coins.Mixture([1.0], [0.5])
+FAIR = coins.Mixture([0.5, 0.5], [0.5, 0.5])  # one coin, in the shape of the other truths
 
 
 def pooled(data):
@@ -95,7 +95,7 @@ def search(chance, seed=0, budget=100_000):
     def measure(m, count):
         return np.where(rng.random(count) < chance(m), 0.0, 2.0)
 
-    return _search(measure, 1.0, 0.9, 0.1, 256, 10**12, budget)
+    return crossing.search(measure, 1.0, 0.9, 0.1, 256, 10**12, budget)
 
 
 def test_the_interval_covers():

@@ -130,6 +130,8 @@ def test_other_folders_are_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(ValueError, match="not a study folder"):
         study(tmp_path)
+    with pytest.raises(ValueError, match="not a study folder"):
+        study(tmp_path / "notes.txt")
     assert [x.name for x in tmp_path.iterdir()] == ["notes.txt"]
 
 
@@ -168,8 +170,11 @@ def test_format_1_opens_whole():
         assert row["x_median"] == pytest.approx(np.nanmedian(x))
 
 
-def test_a_later_format_is_refused(tmp_path):
+def test_a_later_format_and_a_damaged_manifest_are_refused(tmp_path):
     manifest = Path(shutil.copytree(FORMAT_1, tmp_path / "copy"), "manifest.json")
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
     with pytest.raises(ValueError, match="later jaxmix"):
+        jm.load(manifest.parent)
+    manifest.write_text('{"format": 1, "jaxmix": "0.1.0"}')
+    with pytest.raises(ValueError, match="is damaged"):
         jm.load(manifest.parent)

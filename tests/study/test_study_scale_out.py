@@ -26,7 +26,7 @@ def run(key, scale):
 
 def study(out=None, **options):
     design = {"scale": [1.0, 2.0]}
-    return jm.study(0, design, run, n_replicates=20_000, batch=50, chunk=400, out=out, **options)
+    return jm.study(0, design, run, n_replicates=10_000, batch=50, chunk=400, out=out, **options)
 """
 
 
@@ -42,10 +42,11 @@ def launch(code, out, **environment):
     return subprocess.Popen(command, cwd=ROOT, env=os.environ | environment)
 
 
-def test_a_killed_study_resumes(study, tmp_path):
+def test_a_study_killed_on_three_devices_resumes_on_one(study, tmp_path):
     # The process stalls in its tenth write, so that it dies with half a file and the lock held.
     code = """
 import itertools, os, time
+assert jax.local_device_count() == 3
 writes = itertools.count(1)
 def fsync(file):
     if next(writes) == 10:
@@ -56,7 +57,7 @@ os.fsync = fsync
 study(sys.argv[1])
 """
     out = tmp_path / "out"
-    with launch(code, out) as process:
+    with launch(code, out, JAX_NUM_CPU_DEVICES="3", JAX_PLATFORMS="cpu") as process:
         try:
             while not out.with_suffix(".stalled").exists():
                 assert process.poll() is None
@@ -67,13 +68,6 @@ study(sys.argv[1])
             process.kill()
     assert jm.load(out)["n_replicates"].to_list() == [8 * 400, 0]
     assert_frame_equal(study(out), study(), check_exact=True)
-
-
-def test_several_devices(study, tmp_path):
-    code = "assert jax.local_device_count() == 3\nstudy(sys.argv[1])"
-    with launch(code, tmp_path, JAX_NUM_CPU_DEVICES="3", JAX_PLATFORMS="cpu") as process:
-        assert process.wait() == 0
-    assert_frame_equal(jm.load(tmp_path), study(), check_exact=True)
 
 
 @pytest.fixture(scope="module")

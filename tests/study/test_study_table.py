@@ -152,6 +152,7 @@ def test_host_code_sees_the_same_keys_and_may_fail():
         ({"run": lambda key: 1.0}, "must return a dict"),
         ({"run": lambda key: {"x": "text"}}, "real numbers"),
         ({"run": lambda key: {"x": jnp.zeros(5000)}}, "past the limit"),
+        ({"n_replicates": 10**9, "keep_replicates": True, "out": None}, "without out="),
         ({"n_replicates": 0}, "n_replicates"),
         ({"executor": "cluster"}, "get_executor"),
         ({"vectorized": False}, "version="),

@@ -7,22 +7,19 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import filelock
 import numpy as np
 import polars as pl
 
 from jaxmix._core.files import replacing
-from jaxmix._inference.study import table
+from jaxmix._inference.study import manifest, table
 from jaxmix._inference.study.chunks import Chunk
 from jaxmix._inference.study.summaries import Bins, Summary
 
-FORMAT = 1
-Manifest = dict[str, Any]
 Span = tuple[int, int]
 
-_MANIFEST, _LOCK, _DRAFT = "manifest.json", ".lock", ".draft"
+_LOCK, _DRAFT = ".lock", ".draft"
 _SUMMARY = pl.Schema(
     {
         "column": pl.String(),
@@ -36,31 +33,14 @@ _SUMMARY = pl.Schema(
 )
 
 
-def _name(labels: table.Labels) -> str:
-    return json.dumps(labels, sort_keys=True, ensure_ascii=False)
-
-
 class Folder:
     """Conditions are known by their position in the manifest, which only ever grows."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
 
-    def manifest(self) -> Manifest:
-        path = self.path / _MANIFEST
-        if not path.is_file():
-            raise ValueError(f"{self.path} is not a study folder: it has no {_MANIFEST}")
-        try:
-            manifest: Manifest = json.loads(path.read_bytes())
-            written, _ = manifest["format"], manifest["jaxmix"]
-        except (ValueError, KeyError, TypeError):
-            raise ValueError(f"{path} is damaged, or is not the manifest of a study") from None
-        if written != FORMAT:
-            raise ValueError(f"{self.path} has format {written}, which needs a later jaxmix")
-        return manifest
-
     @contextmanager
-    def writing(self, wanted: Manifest) -> Iterator[list[int]]:
+    def writing(self, wanted: manifest.Manifest) -> Iterator[list[int]]:
         """Hold the folder for a study, and yield the position of each of its conditions."""
         self._joined(wanted)  # before the lock, which is a file, so that a refusal leaves no trace
         self.path.mkdir(parents=True, exist_ok=True)
@@ -69,48 +49,14 @@ class Folder:
         except filelock.Timeout:
             raise ValueError(f"another study is writing to {self.path}") from None
         with lock:
-            manifest = self._joined(wanted)
-            self._write(self.path / _MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
-            places = {_name(x["labels"]): i for i, x in enumerate(manifest["conditions"])}
-            yield [places[_name(x["labels"])] for x in wanted["conditions"]]
+            joined = self._joined(wanted)
+            self._write(self.path / manifest.NAME, json.dumps(joined, indent=1).encode() + b"\n")
+            places = {name: i for i, name in enumerate(manifest.by_name(joined))}
+            yield [places[name] for name in manifest.by_name(wanted)]
 
-    def _joined(self, wanted: Manifest) -> Manifest:
-        """The manifest with the new conditions added, if the folder is of the same study."""
-        if not self.path.exists() or {x.name for x in self.path.iterdir()} <= {_LOCK, _DRAFT}:
-            return wanted
-        stored = self.manifest()
-
-        def refuse(reason: str) -> ValueError:
-            return ValueError(
-                f"{self.path} holds a different study: {reason}. Nothing was changed. "
-                "Choose another folder; jm.load still reads this one."
-            )
-
-        for field in ("seed", "version"):
-            if stored[field] != wanted[field]:
-                raise refuse(f"its {field} is {stored[field]!r}, not {wanted[field]!r}")
-        if set(stored["design"]) != set(wanted["design"]):
-            raise refuse(f"its factors are {list(stored['design'])}")
-        known = {_name(x["labels"]): x["fingerprint"] for x in stored["conditions"]}
-        new = []
-        for condition in wanted["conditions"]:
-            name = _name(condition["labels"])
-            if name not in known:
-                new.append(condition)
-            elif known[name] != condition["fingerprint"]:
-                raise refuse(
-                    f"the program or its constants have changed for {name} "
-                    f"(it began with jaxmix {stored['jaxmix']} and JAX {stored['jax']})"
-                )
-        if len(new) == len(wanted["conditions"]):
-            raise refuse("this design has none of its conditions (to extend it, keep one of them)")
-        design = {
-            name: list({repr(x): x for x in levels + wanted["design"][name]}.values())
-            for name, levels in stored["design"].items()
-        }
-        count = max(stored["n_replicates"], wanted["n_replicates"])
-        conditions = stored["conditions"] + new
-        return stored | {"design": design, "n_replicates": count, "conditions": conditions}
+    def _joined(self, wanted: manifest.Manifest) -> manifest.Manifest:
+        empty = self.path.is_dir() and {x.name for x in self.path.iterdir()} <= {_LOCK, _DRAFT}
+        return wanted if empty or not self.path.exists() else manifest.joined(self.path, wanted)
 
     def _write(self, path: Path, content: bytes) -> None:
         try:
@@ -165,7 +111,7 @@ class Folder:
         return tally
 
     def table(self, replicates: bool) -> pl.DataFrame:
-        labels = [condition["labels"] for condition in self.manifest()["conditions"]]
+        labels = [condition["labels"] for condition in manifest.read(self.path)["conditions"]]
         places = range(len(labels))
         if not replicates:
             return table.by_condition(labels, [self.tally(i, self.spans(i)).row() for i in places])

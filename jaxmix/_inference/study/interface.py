@@ -12,8 +12,10 @@ import numpy as np
 
 from jaxmix._core.faults import check_size
 from jaxmix._core.keys import Key
-from jaxmix._inference.study.chunks import Experiment, Run, Task, default_batch
+from jaxmix._core.sizing import MEMORY_BUDGET
+from jaxmix._inference.study.chunks import Task, default_batch
 from jaxmix._inference.study.design import Condition, conditions
+from jaxmix._inference.study.experiment import Experiment, Run
 from jaxmix.numerics.precision import float64
 
 if TYPE_CHECKING:
@@ -109,6 +111,9 @@ def study(
         if (root := Key.read(key)).batch_shape:
             raise ValueError("a study takes one key, not a batch")
         grid = conditions(design, traced)
+        if keep_replicates and out is None:  # a row takes a number and a result, in several copies
+            rows = count * len(grid)
+            check_size("without out=, the rows to keep", rows, most=MEMORY_BUDGET // 64)
         tasks = _tasks(root, grid, run, vectorized, batch, keep_replicates)
     if chunk is not None:
         tasks = [task._replace(batch=min(task.batch, chunk)) for task in tasks]

@@ -1,6 +1,5 @@
 """Run what is left of a study, and gather its chunks as they finish."""
 
-import importlib.metadata
 import itertools
 from collections import defaultdict
 from collections.abc import Generator, Iterator
@@ -9,48 +8,16 @@ from contextlib import ExitStack, closing
 from queue import SimpleQueue
 from typing import Any
 
-import jax
-import numpy as np
 import polars as pl
 
 from jaxmix._core.progress import progress_bar
-from jaxmix._inference.study import table
+from jaxmix._inference.study import manifest, table
 from jaxmix._inference.study.chunks import Chunk, Task, compute
-from jaxmix._inference.study.design import Condition, describe
-from jaxmix._inference.study.fingerprint import fingerprint
-from jaxmix._inference.study.folder import FORMAT, Folder, Manifest, Span
+from jaxmix._inference.study.design import Condition
+from jaxmix._inference.study.folder import Folder, Span
 
 _IN_FLIGHT = 1024  # enough for a large cluster, and a bound on the memory of waiting results
 _BATCHES_IN_CHUNK = 128
-
-
-def manifest(grid: list[Condition], tasks: list[Task], count: int, version: str | None) -> Manifest:
-    key = tasks[0].key
-
-    def digest(task: Task) -> str:
-        # Host code has no program to hold its static values.
-        program = task.experiment.identity or [
-            x if isinstance(x, np.ndarray | jax.Array) else describe(x)
-            for x in jax.tree.leaves(task.experiment.static)
-        ]
-        return fingerprint(program, jax.tree.leaves(task.values)).digest
-
-    return {
-        "format": FORMAT,
-        "jaxmix": importlib.metadata.version("jaxmix"),
-        "jax": jax.__version__,
-        "seed": {"algorithm": str(key.algorithm), "words": key.words.tolist()},
-        "version": version,
-        "n_replicates": count,
-        "design": {
-            name: list({repr(x.labels[name]): x.labels[name] for x in grid}.values())
-            for name in grid[0].labels
-        },
-        "conditions": [
-            {"labels": condition.labels, "fingerprint": digest(task)}
-            for condition, task in zip(grid, tasks, strict=True)
-        ],
-    }
 
 
 def _remaining(task: Task, done: list[Span], count: int, chunk: int | None) -> Iterator[Task]:
@@ -103,7 +70,7 @@ def run_study(
     with ExitStack() as stack:
         done: list[list[Span]] = [[] for _ in tasks]
         if folder:
-            places = stack.enter_context(folder.writing(manifest(grid, tasks, count, version)))
+            places = stack.enter_context(folder.writing(manifest.new(grid, tasks, count, version)))
             done = [folder.spans(place, count, keep) for place in places]
         left = [count - sum(stop - start for start, stop in spans) for spans in done]
         advance = stack.enter_context(progress_bar(sum(left), progress))
