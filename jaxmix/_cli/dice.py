@@ -1,5 +1,6 @@
 """`jaxmix dice`."""
 
+import textwrap
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from jaxmix.dice.distinctive import distinctive
 _RESAMPLES = (999, 499, 199, 99, 39)
 _WORK_BUDGET = 2.5e8
 _MOST_KEPT = 2 * 10**7  # face probabilities over all resamples
+_WIDTH = 44  # of the list of items, so that the table fits 80 columns
 
 
 class Log(NamedTuple):
@@ -90,11 +92,15 @@ def run(log: Log, request: Request, method: str, top: int) -> None:
 
 
 def _show_types(mixture: dice.Mixture, ends: Any, items: list[list[str]]) -> None:
-    table: dict[str, Any] = {
-        "Type": map(str, range(1, mixture.k + 1)),
-        "Weight": map(number, mixture.weights),
-    }
-    if ends:
-        table["95% interval"] = map(span, *(end["weights"] for end in ends))
-    table["Most distinctive items"] = (", ".join(printable(x, 60) for x in own) for own in items)
-    show_table(list(table), zip(*table.values(), strict=True))
+    rows = []
+    for j, own in enumerate(items):
+        start = [
+            j + 1,
+            mixture.weights[j],
+            *([span(*(x["weights"][j] for x in ends))] if ends else []),
+        ]
+        listed = ", ".join(printable(item, _WIDTH - 1) for item in own)
+        first, *rest = textwrap.wrap(listed, _WIDTH, break_on_hyphens=False) or [""]
+        rows += [[*start, first], *([*[""] * len(start), line] for line in rest)]
+    beside = ["95% interval"] if ends else []
+    show_table(["Type", "Weight", *beside, "Most distinctive items"], rows)

@@ -133,10 +133,8 @@ def _show_components(mixture: gaussians.Mixture, ends: Any, names: list[str]) ->
     rows = []
     everything = (_quantities(each, names) for each in (mixture, *(ends or ())))
     for (name, values, spreads), *bounds in zip(*everything, strict=True):
-        rows.append(row := [name])
-        for j, spread in enumerate(spreads):
-            row.append(number(values[j], spread))
-            if bounds:
-                row.append(" to ".join(number(end[j], spread) for _, end, _ in bounds))
-    beside = ["95% interval"] if ends else []
-    show_table(["", *(x for j in range(mixture.k) for x in (f"Component {j + 1}", *beside))], rows)
+        rows.append([name, *map(number, values, spreads)])
+        if bounds:
+            lows, highs = (map(number, end, spreads) for _, end, _ in bounds)
+            rows.append(["  95% interval", *map("{} to {}".format, lows, highs)])
+    show_table(["", *(f"Component {j + 1}" for j in range(mixture.k))], rows)

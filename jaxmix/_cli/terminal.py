@@ -1,18 +1,13 @@
 """Lines and tables on standard output, and remarks on standard error. Labels stay inert text."""
 
 import os
-import shutil
 import sys
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from rich.cells import cell_len
-
+from jaxmix._core.display import Table, as_text
 from jaxmix._core.text import printable
-
-_GAP = "   "
-_NARROWEST = 24
 
 
 def say(*lines: str) -> None:
@@ -42,22 +37,5 @@ def busy(doing: str) -> Iterator[None]:
             print("\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Aligned columns. In a terminal, a long last column wraps under itself."""
-    cells = [list(map(printable, row)) for row in (headings, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    indent = sum(widths[:-1]) + len(_GAP) * (len(widths) - 1)
-    if sys.stdout.isatty():
-        room = shutil.get_terminal_size().columns - indent
-        widths[-1] = min(widths[-1], max(room, _NARROWEST))
-
-    def lines(row: list[str]) -> list[str]:
-        start = "".join(
-            cell + " " * (width - cell_len(cell)) + _GAP
-            for cell, width in zip(row[:-1], widths, strict=False)
-        )
-        first, *rest = textwrap.wrap(row[-1], widths[-1] or 1) or [""]
-        return [(start + first).rstrip(), *(" " * indent + line for line in rest)]
-
-    head, *body = map(lines, cells)
-    say("", *head, "-" * (indent + widths[-1]), *(line for row in body for line in row), "")
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    say("", *as_text(Table(headings, rows)).split("\n"), "")

@@ -49,7 +49,7 @@ def shown(page: Callable[[Any], Page | None]) -> Callable[[T], T]:
             return None
 
     def decorate(cls: Any) -> Any:
-        cls.__repr__ = lambda result: rendered(result, _text) or one_line(result)
+        cls.__repr__ = lambda result: rendered(result, as_text) or one_line(result)
         cls._repr_html_ = lambda result: rendered(result, _html)
         return cls
 
@@ -89,7 +89,7 @@ def _width(text: str) -> int:
     return len(text) + wide - sum(unicodedata.category(c) == "Mn" for c in text)
 
 
-def _text(block: str | Table) -> str:
+def as_text(block: str | Table) -> str:
     if isinstance(block, str):
         return textwrap.fill(printable(block), 100, subsequent_indent="  ", break_on_hyphens=False)
     cells, numeric = _cells(block)

@@ -16,9 +16,12 @@ def positions(labels: Any, name: str) -> tuple[Any, Any]:
         return levels.to_numpy(), codes.to_numpy()
 
     column = np.asarray(labels)
-    made_text = column.dtype.kind == "U" and isinstance(labels, list | tuple)
-    if made_text and not all(isinstance(label, str) for label in labels):
-        column = np.array(labels, object)  # or NaN would pass for "nan", and 1 for "1"
+    if (
+        isinstance(labels, list | tuple)
+        and column.dtype.kind in "Uf"
+        and column.tolist() != [*labels]
+    ):
+        column = np.array(labels, object)  # NumPy made 1 into "1", or rounded a long integer
     if column.ndim != 1:
         raise ValueError(f"{name} must be one label for each row, not of shape {column.shape}")
     if column.dtype.kind != "O":

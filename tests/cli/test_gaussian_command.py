@@ -52,7 +52,7 @@ def test_bins_with_a_count_get_intervals(cli, real_path):
     code, out, _ = cli("gaussians", real_path("gaussians/pearson_crabs"), *options)
     assert code == 0
     assert "Read 29 rows: 1,000 points" in out
-    mean, low, _, high = out.split("Mean of midpoint")[1].split()[:4]
+    mean, _, _, _, low, _, high = out.split("Mean of midpoint")[1].split()[:7]
     assert mean == "0.63109"
     assert float(low) < float(mean) < float(high)
 

@@ -208,6 +208,10 @@ def test_labels_get_the_same_positions_in_any_container(labels):
         assert (distinct.tolist(), distinct[found].tolist()) == (sorted(set(labels)), labels)
 
 
+def test_long_integers_stay_apart():
+    assert positions([2**63 + 1, -1, 2**63], "by")[1].tolist() == [2, 0, 1]
+
+
 @pytest.mark.parametrize("labels", [["a", np.nan], ["1", 1], pl.Series(["a", None])])
 def test_missing_and_mixed_labels_are_refused(labels):
     with pytest.raises(ValueError, match="by must"):
