@@ -23,9 +23,7 @@ from jaxmix._core.text import counted, number, span
 from jaxmix._inference.select_k import select_k
 from jaxmix.plot._axes import axis, literal
 
-# By default, the most resamples among these that refit at most this many rows in all.
-_RESAMPLES = (9999, 1999, 999, 499, 199)
-_WORK_BUDGET = 5e6
+_SECONDS_A_ROW = 3e-6  # in a refit
 _AT_ONCE = 256  # distributions between two steps of the progress bar
 _MOST_SHOWN = 40  # groups that a terminal lists, and that a figure names
 
@@ -49,9 +47,9 @@ def run(records: Records, request: Request) -> None:
         mean, deviation = mean_and_deviation(fits.mixture)
         more = columns = {"mean": mean, "deviation": deviation}
     else:
-        count = _default_resamples(data) if request.resamples is None else request.resamples
+        count = report.n_resamples(request, _SECONDS_A_ROW * data.counts.size)
         ks = _chosen_ks(request, data)
-        fits = _spikes(request._replace(resamples=count), data, ks, resamples)
+        fits = _spikes(request.seed, data, ks, count, resamples)
         more, columns = {"k": ks}, dict(_component_columns(fits))
     status = report.status_names(fits.status)
 
@@ -79,10 +77,6 @@ def _in_natural_order(data: coins.Histogram) -> coins.Histogram:
     return data[np.argsort([len(label.lstrip("0")) for label in data.groups], kind="stable")]
 
 
-def _default_resamples(data: coins.Histogram) -> int:
-    return next((n for n in _RESAMPLES if n * data.counts.size <= _WORK_BUDGET), 0)
-
-
 def _distributions(data: coins.Histogram) -> Fits:
     parts, size = [], len(data.groups)
     with progress_bar(size, is_watched()) as advance:
@@ -100,7 +94,7 @@ def _chosen_ks(request: Request, data: coins.Histogram) -> Any:
         return select_k(0, data, coins.fit, max_k=report.MOST_TRIED, criterion="bic").k
 
 
-def _spikes(request: Request, data: coins.Histogram, ks: Any, resamples: Counter[str]) -> Fits:
+def _spikes(seed: int, data: coins.Histogram, ks: Any, count: int, resamples: Counter[str]) -> Fits:
     """Fit together the groups that share a k, and add to the tally of `resamples`."""
 
     def widened(x: Any) -> Any:
@@ -112,7 +106,7 @@ def _spikes(request: Request, data: coins.Histogram, ks: Any, resamples: Counter
         with busy("Fitting"):
             fit = estimator(own)
         ends, answered = None, fit.status < Status.NOT_IDENTIFIED
-        if found := report.resampled(request, own, estimator):
+        if found := report.resampled(seed, own, estimator, count):
             resamples.update(report.tally(found.status[:, answered]))
             blanked = partial(np.where, ~answered[:, None], np.nan)
             ends = jax.tree.map(blanked, found.confidence_interval)
@@ -161,8 +155,6 @@ def _show_footer(fits: Fits, request: Request, count: int, resamples: Counter[st
         say(f"Each group has the k with the lowest BIC, up to {report.MOST_TRIED}.")
     if count:
         report.show_resamples(count, resamples)
-    elif request.k is not None and request.resamples is None:
-        say(report.TOO_SLOW)
 
 
 def _draw(ax: Any, by: str, labels: Any, mixture: coins.Mixture, *, spikes: bool) -> None:

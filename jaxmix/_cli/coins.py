@@ -79,7 +79,7 @@ def _spikes(records: Records, request: Request) -> None:
     with busy("Fitting"):
         fit = estimator(data)
         p_value, facts = coins.goodness_of_fit(data, fit.mixture), _facts(records)
-    intervals = report.resampled(request, data, estimator)
+    intervals = report.resampled(request.seed, data, estimator, request.resamples)
 
     if request.json:
         fields = report.fit_fields(fit, intervals)

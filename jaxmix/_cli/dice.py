@@ -14,13 +14,11 @@ from jaxmix._cli.options import Request, Source
 from jaxmix._cli.tables.reading import read_table
 from jaxmix._cli.tables.writing import write_table
 from jaxmix._cli.terminal import busy, say, show_table
-from jaxmix._core.text import counted, number, printable, span
+from jaxmix._core.faults import Fault, raise_first
+from jaxmix._core.text import counted, printable, span
+from jaxmix.dice.data import MAX_APERTURE
 from jaxmix.dice.distinctive import distinctive
 
-# By default, the most resamples among these whose work, in slots times types, is within a budget
-# of about half a minute of one core.
-_RESAMPLES = (999, 499, 199, 99, 39)
-_WORK_BUDGET = 2.5e8
 _MOST_KEPT = 2 * 10**7  # face probabilities over all resamples
 _WIDTH = 44  # of the list of items, so that the table fits 80 columns
 
@@ -46,13 +44,15 @@ def read(source: Source, unit: str = "unit", item: str = "item", count: str | No
     if (repeated := (units == columns[0]) & (items == columns[1])).any():
         raise table.error(repeated.arg_true()[0], columns[0], "the header comes again; delete it")
     with table.blame(repeats=count_column):
+        if repeats is not None:  # the library would name a unit's position, not a line
+            rule = f"must be at most {MAX_APERTURE:,}"
+            raise_first([Fault("repeats", rule, repeats > float(MAX_APERTURE), repeats)])
         return Log(table.n_rows, dice.from_pairs(units, items, repeats))
 
 
-def default_resamples(data: dice.Rolls, k: int, method: str) -> int:
+def _seconds_to_refit(data: dice.Rolls, k: int, method: str) -> float:
     passes = 20 if method == "mle" else 4 if k > 2 else 1  # more starts, and more steps from each
-    work = passes * k * (data.faces.size + data.n_faces)
-    return next((n for n in _RESAMPLES if n * work <= _WORK_BUDGET), 0)
+    return 1.2e-7 * passes * k * (data.faces.size + data.n_faces)
 
 
 def _kept(mixture: dice.Mixture, faces: bool) -> dict[str, Any]:
@@ -65,9 +65,9 @@ def run(log: Log, request: Request, method: str, top: int) -> None:
     estimator = partial(dice.fit, k=k, method=method)
     with busy("Fitting"):
         fit = estimator(data)
-    count = default_resamples(data, k, method) if request.resamples is None else request.resamples
+    count = report.n_resamples(request, _seconds_to_refit(data, k, method))
     kept = partial(_kept, faces=request.json and count * k * data.n_faces <= _MOST_KEPT)
-    intervals = report.resampled(request._replace(resamples=count), data, estimator, kept)
+    intervals = report.resampled(request.seed, data, estimator, count, kept)
     faces = distinctive(fit.mixture.weights, fit.mixture.probabilities, top)
     items = [data.items[own].tolist() for own in faces]
 
@@ -80,8 +80,6 @@ def run(log: Log, request: Request, method: str, top: int) -> None:
         report.show_selection(selection)
         _show_types(fit.mixture, intervals and intervals.confidence_interval, items)
         report.show_footer(fit, intervals)
-        if request.resamples is None and not count:
-            say(report.TOO_SLOW)
     if request.out:
         units = pl.DataFrame({"unit": data.units.tolist()})
         write_table(request.out, units, report.memberships(fit, data, "type"))
@@ -92,9 +90,9 @@ def run(log: Log, request: Request, method: str, top: int) -> None:
 
 
 def _show_types(mixture: dice.Mixture, ends: Any, items: list[list[str]]) -> None:
-    rows = []
+    rows: list[list[Any]] = []
     for j, own in enumerate(items):
-        start = [
+        start: list[Any] = [
             j + 1,
             mixture.weights[j],
             *([span(*(x["weights"][j] for x in ends))] if ends else []),

@@ -90,7 +90,9 @@ def run(records: Records, request: Request, method: str, covariance: str) -> Non
             f"{records.table.source.name}, column {records.columns[error.column]!r} "
             f"{error.cause}; name the others with --columns"
         ) from None
-    intervals = report.resampled(request, data, estimator)
+    work = data.n_rows * data.dimension**2 + 2 * data.dimension**4
+    count = report.n_resamples(request, 2e-3 + 1e-7 * work)
+    intervals = report.resampled(request.seed, data, estimator, count)
     outliers = float(fit.diagnostics.get("outliers", 0))
 
     if request.json:

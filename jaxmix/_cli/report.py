@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from jaxmix._cli.options import Request
-from jaxmix._cli.terminal import busy, is_watched, say, show_table
+from jaxmix._cli.terminal import busy, is_watched, note, say, show_table
 from jaxmix._core.records import Record
 from jaxmix._core.results import Fit, Status
 from jaxmix._inference.bootstrap import Bootstrap, bootstrap, default_resamples
@@ -17,9 +17,8 @@ from jaxmix._inference.select_k import Selection, select_k
 MOST_TRIED = 5
 """The largest k that `--k auto` considers."""
 
-TOO_SLOW = "No intervals, since they would be slow on these data; ask with --resamples."
-
-_FEWEST_RESAMPLES = 39
+_RESAMPLES = (39, 99, 199, 499, 999)  # fewer than 39 give no 95% interval
+_PATIENCE = 30  # seconds of one core
 
 # The library's own advice for these names arguments that the command line does not have.
 _MESSAGES = {
@@ -53,16 +52,24 @@ def chosen_k(request: Request, data: Any, fit: Callable[..., Any]) -> tuple[int,
     return int(found.k), found
 
 
+def n_resamples(request: Request, seconds_each: float) -> int:
+    """What `--resamples` asks for, or else as many as are quick, from a rough cost of each."""
+    if request.resamples is not None:
+        return request.resamples
+    count = max((n for n in _RESAMPLES if n * seconds_each <= _PATIENCE), default=0)
+    if not count:
+        note("No intervals, since they would be slow on these data; ask with --resamples.")
+    return count
+
+
 def resampled(
-    request: Request, data: Any, estimator: Callable[[Any], Any], statistic: Any = None
+    seed: int, data: Any, estimator: Callable[[Any], Any], count: int | None, statistic: Any = None
 ) -> Bootstrap | None:
     """The default bootstrap; None for 0 resamples."""
-    if (count := request.resamples) == 0:
+    if count == 0:
         return None
     with busy("Resampling"):
-        return bootstrap(
-            request.seed, data, estimator, statistic, n_resamples=count, progress=is_watched()
-        )
+        return bootstrap(seed, data, estimator, statistic, n_resamples=count, progress=is_watched())
 
 
 def memberships(fit: Fit[Any], data: Any, heading: str) -> pl.DataFrame:
@@ -90,8 +97,8 @@ def show_selection(found: Selection | None) -> None:
 def show_resamples(count: int, ended: dict[str, int]) -> None:
     others = ", ".join(f"{n:,} {name}" for name, n in ended.items() if name != "OK")
     say(f"95% intervals from {count:,} bootstrap resamples{others and f' ({others})'}.")
-    if count < _FEWEST_RESAMPLES:
-        say(f"Fewer than {_FEWEST_RESAMPLES} resamples are too few for 95%.")
+    if count < _RESAMPLES[0]:
+        say(f"Fewer than {_RESAMPLES[0]} resamples are too few for 95%.")
 
 
 def show_footer(fit: Fit[Any], intervals: Bootstrap | None) -> None:

@@ -136,7 +136,7 @@ def replicate(
     the estimator runs on the host, on `trim(data)`.
     """
     if batch is not None:
-        batch = check_size("batch", batch)
+        batch = check_size("batch", batch, most=2**24)
     shape = batch_shape(given)
     drawing: dict[str, Any] = {"key": Key.read(key, shape), "draw": draw, **given}
     n_axes = len(batch_shape(drawing))

@@ -15,6 +15,7 @@ from jaxmix.coins.data import SMALL_TABLE, Histogram, Room, all_cells, toss_faul
 from jaxmix.numerics.precision import as_float, float64, is_concrete
 
 MAX_TOSSES = 2**31 - 1
+MAX_CELLS = 100_000_000
 
 # Members of a batch share one list of rows while it is at most this much longer than their own.
 _SHARING_COST = 3
@@ -115,6 +116,7 @@ def _known(heads: Any, tosses: Any, counts: Any, member: Any, batch: tuple[int, 
     apertures = np.unique(cells // base)
     n_possible = int(np.sum(apertures + 1))
     own = np.bincount(member, minlength=n_members)
+    check_size("the data sets times the rows of the longest", n_members * own.max(), most=MAX_CELLS)
     longest_shared = max(SMALL_TABLE, _SHARING_COST * own.max())
     complete = n_possible <= max(SMALL_TABLE, min(1.25 * len(cells), longest_shared))
     if complete:

@@ -76,6 +76,7 @@ def draw_like(key: Array, mixture: Any, data: Histogram, room: Room | None) -> H
     """As many coins at each aperture as in `data`, to the nearest whole coin."""
     if room is None:
         raise ValueError("data built under a trace with counts need max_tosses= to be sampled like")
+    check_size("the number of possible outcomes", room.rows, most=MAX_ROWS)
     starts, coins = aperture_runs(data.tosses, data.counts)
     coins = jnp.diff(jnp.round(jnp.cumsum(jnp.where(starts, coins, 0.0))), prepend=0.0)
     if room.by_coin:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxmix._core.faults import Fault, check_size, faulty, nonnegative, raise_first
-from jaxmix.dice.data import MAX_APERTURE, MAX_FACES, Rolls
+from jaxmix.dice.data import MAX_APERTURE, MAX_CELLS, MAX_FACES, Rolls
 from jaxmix.dice.slots import cut_rows, from_entries, from_slots, merge_repeats, too_long
 from jaxmix.numerics.precision import as_float, float64, is_concrete, namespace
 from jaxmix.numerics.sparse import MAX_WIDTH
@@ -104,6 +104,7 @@ def _wasteful(faces: Any) -> bool:
 def _from_sparse(matrix: Any, counts: Any, most: int) -> Rolls:
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise ValueError(f"matrix must be a table of units by faces, not shape {matrix.shape}")
+    check_size("the number of units", matrix.shape[0], most=MAX_CELLS)
     values = as_float(matrix.data, "matrix")
     for fault in nonnegative("matrix", values, whole=True):
         quoted = np.zeros(matrix.shape[0])  # so that the error names a row, not an entry

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from jaxmix import dice
-from jaxmix._cli.dice import default_resamples
+from jaxmix._cli.options import Request
+from jaxmix._cli.report import n_resamples
 
 MENUS = [["tea", "jam", "[red]scone", "007"], ["beer", "=1+1", "nuts", "7"]]
 
@@ -63,6 +63,7 @@ def test_bad_input_exits_2_and_names_the_place(cli, log):
     assert "line 3, column 'unit': the header comes again" in cli("dice", log)[2]
 
 
-def test_default_resamples_fall_with_the_size_of_the_data():
-    sizes = [dice.rolls(np.zeros((m, 3), int), 1000) for m in (10**3, 10**5, 2 * 10**6)]
-    assert [default_resamples(data, 2, "regularized") for data in sizes] == [999, 199, 0]
+def test_default_resamples_fall_as_refits_get_slower(capsys):
+    request = Request("2", None, 0, None, None, False)
+    assert [n_resamples(request, seconds) for seconds in (1e-3, 0.1, 10)] == [999, 199, 0]
+    assert "ask with --resamples" in capsys.readouterr().err

@@ -6,6 +6,7 @@ import io
 import itertools
 import re
 import statistics
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, Self
 
@@ -86,13 +87,13 @@ class Delimited(NamedTuple):
     @property
     def columns(self) -> list[str]:
         """Blank names get their position. Repeats get trailing spaces, so both can be reported."""
-        names: dict[str, None] = {}
+        seen: Counter[str] = Counter()
+        names = []
         for position, field in enumerate(self.header.fields, 1):
             name = field.strip() or f"column {position}"
-            while name in names:
-                name += " "
-            names[name] = None
-        return list(names)
+            names.append(name + " " * seen[name])
+            seen[name] += 1
+        return names
 
     def line_of(self, row: int) -> int:
         records = _records(self.text, self.separator)

@@ -15,6 +15,7 @@ from jaxmix._core.faults import check_size
 
 MAX_BYTES = 2 * 2**30
 MAX_CELLS = 200_000_000
+MAX_COLUMNS = 20_000
 _BLOCK = 2**24
 
 
@@ -34,8 +35,10 @@ def read_table(source: Source, names: Collection[str] = (), whole: Collection[st
     else:
         text, separators = as_utf8(raw, source), "\t;,|"
     file = Delimited.find(source.name, text, separators, [*names, *whole])
-    if len(text) * len(file.columns) > MAX_CELLS:  # or else the lines need no counting
-        _check_cells(source.name, text.count(b"\n") - file.header.last, len(file.columns))
+    width = len(file.header.fields)
+    check_size(f"the number of columns in {source.name}", width, most=MAX_COLUMNS)
+    if len(text) * width > MAX_CELLS:  # or else the lines need no counting
+        _check_cells(source.name, text.count(b"\n") - file.header.last, width)
 
     def locate(row: int) -> str:
         return f"row {file.header.number + row + 1}" if workbook else f"line {file.line_of(row)}"

@@ -2,16 +2,12 @@
 
 import csv
 import io
-import re
 import zipfile
-import zlib
 from typing import Any
 
 from jaxmix._cli.options import Source
 from jaxmix._cli.terminal import note
 from jaxmix._core.faults import check_size
-
-MAX_SHEET_CELLS = 50_000_000
 
 
 def sheet_as_csv(raw: bytes, source: Source, max_bytes: int) -> bytes:
@@ -19,7 +15,8 @@ def sheet_as_csv(raw: bytes, source: Source, max_bytes: int) -> bytes:
     import python_calamine as calamine
 
     try:
-        _check_unpacked_size(raw, source.name, max_bytes)
+        size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(raw)).infolist())
+        check_size(f"the unpacked size of {source.name}, in bytes,", size, least=0, most=max_bytes)
         book = calamine.load_workbook(io.BytesIO(raw))
         visible = calamine.SheetVisibleEnum.Visible
         sheets = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
@@ -31,8 +28,11 @@ def sheet_as_csv(raw: bytes, source: Source, max_bytes: int) -> bytes:
             note(f"Read the first of the sheets {listed}. --sheet names another.")
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise ValueError(f"{source.name} is not a readable xlsx workbook: {error}") from None
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise ValueError(
+            f"{source.name} is not a readable xlsx workbook: {error}. "
+            "Copy the table alone to a new workbook, or save it as CSV."
+        ) from None
 
     def shown(cell: Any) -> Any:
         if isinstance(cell, float):  # with every digit; and the label 7 is not 7.0
@@ -42,18 +42,3 @@ def sheet_as_csv(raw: bytes, source: Source, max_bytes: int) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows(map(shown, row) for row in rows)
     return text.getvalue().encode()
-
-
-def _check_unpacked_size(raw: bytes, name: str, max_bytes: int) -> None:
-    """A sheet is held as a full rectangle, so one stray cell far away can take all the memory."""
-    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-        size = sum(part.file_size for part in archive.infolist())
-        check_size(f"the unpacked size of {name}, in bytes,", size, least=0, most=max_bytes)
-        for part in archive.namelist():
-            with archive.open(part) as xml:
-                corner = re.search(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', xml.read(4096))
-            if corner:
-                letters, rows = (group.decode() for group in corner.groups())
-                width = sum((ord(c) - 64) * 26**i for i, c in enumerate(reversed(letters)))
-                what = f"a sheet of {name} reaches {letters}{rows}, so its number of cells"
-                check_size(what, width * int(rows), least=0, most=MAX_SHEET_CELLS)
