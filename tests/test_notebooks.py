@@ -17,6 +17,7 @@ def test_notebook_runs(path, tmp_path, monkeypatch):
 
     monkeypatch.setenv("JAXMIX_QUICK", "1")
     monkeypatch.chdir(tmp_path)
+    plt.close("all")
     plt.switch_backend("agg")
     names = {}
     try:

@@ -34,6 +34,7 @@ TABLE = pl.DataFrame(
 
 @pytest.fixture(autouse=True)
 def _figures():
+    plt.close("all")
     plt.switch_backend("agg")
     yield
     plt.close("all")
