@@ -102,3 +102,7 @@ def test_groups_without_k_get_a_mean_and_a_deviation(cli, towns):
     mean, square = (alone.weights @ alone.biases**order for order in (1, 2))
     np.testing.assert_allclose(result["mean"], [1 - mean, mean], atol=1e-4)
     np.testing.assert_allclose(result["deviation"], np.sqrt(square - mean**2), rtol=1e-2)
+
+
+def test_the_manual(manual, towns):
+    assert manual("coins") >= {"fit.png", "each.csv", "towns-fitted.csv"}

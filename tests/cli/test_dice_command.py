@@ -67,3 +67,8 @@ def test_default_resamples_fall_as_refits_get_slower(capsys):
     request = Request("2", None, 0, None, None, False)
     assert [n_resamples(request, seconds) for seconds in (1e-3, 0.1, 10)] == [999, 199, 0]
     assert "ask with --resamples" in capsys.readouterr().err
+
+
+def test_the_manual(manual, log):
+    log.rename(log.with_name("orders.csv"))
+    assert manual("dice") >= {"types.csv", "types.svg"}

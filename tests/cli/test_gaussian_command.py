@@ -73,3 +73,9 @@ def test_bad_input_exits_2(cli, heights, change, options, message):
     code, out, err = cli("gaussians", path, *options)
     assert (code, out) == (2, "")
     assert message in err
+
+
+def test_the_manual(manual, heights):
+    path, table = heights
+    table.rename({"[b]x": "height", "y": "weight"}).write_csv(path.with_name("people.csv"))
+    assert "people-fitted.csv" in manual("gaussians")

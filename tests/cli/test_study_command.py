@@ -76,3 +76,8 @@ def test_mistakes_are_named(old, new, cause, command, tmp_path):
     assert status == 2
     assert cause in errors
     assert not (tmp_path / "out").exists()
+
+
+def test_the_manual(manual, tmp_path):
+    (tmp_path / "study.toml").write_text(STUDY, encoding="utf-16")
+    assert manual("study") >= {"results", "results.csv", "errors.png"}
