@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Sequence
 
-from jaxmix._cli.commands import app
-
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    from jaxmix._cli.commands import app  # late, so that Ctrl-C is already handled
+
     try:
         app(arguments, prog_name="jaxmix")
     except (ValueError, OSError, MemoryError) as error:

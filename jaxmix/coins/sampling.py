@@ -19,7 +19,7 @@ from jaxmix.numerics.multinomial import multinomial, multinomial_runs
 from jaxmix.numerics.precision import as_float, is_concrete
 
 MAX_COINS = 2**53
-MAX_ROWS = 50_000_000
+MAX_ROWS = 2**24
 
 
 def cell_chances(mixture: Any, heads: Array, tosses: Array) -> Array:

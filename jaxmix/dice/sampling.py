@@ -53,7 +53,9 @@ class Rolling(Plan[Rolls]):
         check_size("the number of rolls", (strips or rows) * width, most=MAX_SLOTS)
         units = jnp.diff(jnp.round(jnp.cumsum(self.units)), prepend=0.0).astype(int)
         live = jnp.arange(rows) < units.sum()
-        apertures = jnp.repeat(self.apertures.astype(int), units, total_repeat_length=rows) * live
+        # With one aperture, `jnp.repeat` is a constant that XLA takes minutes to fold.
+        group = jnp.searchsorted(jnp.cumsum(units), jnp.arange(rows), "right")
+        apertures = self.apertures.astype(int)[group] * live
         type_key, roll_key = jax.random.split(key)
         types = draw_from(type_key, mixture.weights[None], jnp.zeros(rows, int))
 
