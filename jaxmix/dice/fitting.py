@@ -11,6 +11,7 @@ from jaxmix import coins
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_choice, check_size
 from jaxmix._core.results import Fit, Status, fail, fit_status
+from jaxmix._core.sizing import bucket
 from jaxmix.dice.data import MAX_CELLS, MAX_K, Rolls
 from jaxmix.dice.em import Plain, responsibilities
 from jaxmix.dice.flattening import flattened
@@ -75,8 +76,9 @@ def fit(
     """
     check_choice("method", method, _DEFAULTS)
     k = check_size("k", k, most=MAX_K)
-    check_size("k times the number of units", k * data.n_rows, most=MAX_CELLS)
-    check_size("k times the number of faces", k * data.n_faces, most=MAX_CELLS)
+    for name, size in [("units", data.n_rows), ("faces", data.n_faces)]:
+        # The sizes here include padding.
+        check_size(f"with k={k}, the number of {name}", size, most=bucket(MAX_CELLS // k))
     stopping = or_defaults(_DEFAULTS[method], tolerance, max_steps)
     if init is not None and method == "moments":
         raise ValueError('init has no use with method="moments"')

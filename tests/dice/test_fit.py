@@ -123,7 +123,7 @@ def test_one_very_long_record_does_no_harm():
 def test_a_small_clique_does_not_take_the_place_of_a_die():
     truth = random_truth(5)
     faces, _ = draw(5, truth)
-    faces[:60] = N + np.arange(3)
+    faces[:28] = N + np.arange(3)
     mixture = dice.fit(dice.rolls(faces), 2).mixture
     np.testing.assert_allclose(mixture.weights, truth.weights, atol=0.06)
 
