@@ -136,7 +136,7 @@ def _regularized(data: Rolls, k: int, init: Mixture | None, *stopping: Any) -> E
     def in_doubt(done: Array, best: Refined) -> Array:
         """Third moments can fail where dice are dependent, and can seize on a small clique."""
         dependent = found.rank < _INDEPENDENT * (k - 1)
-        clique = best.tallies.units.min() < _CLIQUE * data.m / k
+        clique: Array = best.tallies.units.min() < _CLIQUE * data.m / k
         return (done < _MOST_STARTS) & ((done > 1) | dependent | clique)
 
     def several() -> tuple[Mixture, Array, Array]:

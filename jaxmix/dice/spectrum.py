@@ -117,8 +117,9 @@ def spectrum(
     _, sums, vectors = jax.lax.while_loop(
         in_doubt, hold_out, (jnp.zeros((), int), jnp.zeros((5, d)), start)
     )
-    # A little of the first start stands in for any vector that the fold could not give.
-    top = _eigenpairs(pairs, vectors + 1e-3 * start / data.n_real**0.5, tolerance, max_steps)
+    # The first start stands in for any vector that the fold could not give.
+    given = jnp.sum(vectors**2, axis=1, keepdims=True) > 0.5
+    top = _eigenpairs(pairs, jnp.where(given, vectors, start), tolerance, max_steps)
 
     scale = _scale(pairs)[None]
     whiten = jnp.where(top.values > 1e-10, top.values**-0.5, 0.0)[:, None]
