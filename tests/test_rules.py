@@ -1,9 +1,11 @@
 """The six rules that every call follows, tried on coins."""
 
+import gc
 import os
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ import pytest
 
 import jaxmix as jm
 from jaxmix import Status, coins, numerics
+from jaxmix._core import compiling
 from jaxmix._core.sizing import chunk_size
 
 TRUTH = coins.Mixture([0.4, 0.6], [0.4, 0.6])
@@ -122,3 +125,32 @@ def test_kernels_lower_for_cuda(name, lowers_for_cuda):
 def test_the_cuda_check_can_fail(unfit, lowers_for_cuda):
     with pytest.raises((AssertionError, ValueError, NotImplementedError)):
         lowers_for_cuda(unfit, np.ones((2, 3, 3)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_program_that_leaves_the_cache_returns_its_memory_maps():
+    def n_maps():
+        gc.collect()
+        return len(Path("/proc/self/maps").read_text().splitlines())
+
+    cache = compiling.executable.cache
+    known = set(cache)
+    coins.moments(coins.from_counts(np.ones(40)), 9)
+    (key,) = set(cache) - known
+    held, size = n_maps(), cache.currsize
+    n_kernels = cache.pop(key).n_kernels
+    assert cache.currsize < size - n_kernels
+    assert held - n_maps() >= n_kernels > 0
+
+
+@pytest.mark.parametrize(
+    ("column", "cause"),
+    [
+        (np.ma.masked_equal([1, 2], 2), "row 1 has nan"),
+        (np.array(["2020-01-01"], "M8[D]"), "it holds datetime64"),
+        ([1 + 1j], "it holds complex"),
+    ],
+)
+def test_what_is_not_a_real_number_is_refused(column, cause):
+    with pytest.raises(ValueError, match=f"heads must .*{cause}"):
+        coins.histogram(column, 5)

@@ -1,11 +1,8 @@
 """Run a call over its batch: in chunks on every core or device, or inside the caller's trace."""
 
-import functools
 import math
 import os
 import queue
-import re
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,62 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxmix._core.program import Call, Program
+from jaxmix._core.compiling import Specs, executable, measure, member
+from jaxmix._core.program import Call
 from jaxmix._core.progress import progress_bar
-from jaxmix._core.sizing import MEMORY_BUDGET, chunk_size, largest_array, n_bytes
-
-Specs = tuple[jax.ShapeDtypeStruct, ...]
-
-# XLA's own threads cost more than they save on a chunk, so each chunk gets one core instead.
-_ONE_CORE = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-    "xla_cpu_enable_concurrency_optimized_scheduler": False,
-    "xla_cpu_prefer_vector_width": 512,
-}
-
-# A batched LAPACK call waits for XLA's thread pool from inside it, so one on every core would hang.
-_BATCHED_LAPACK = re.compile(r'@lapack_.*num_batch_dims = "[1-9]')
-_LAPACK_LOCK = threading.Lock()
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _member(program: Program, *arrays: Any) -> Any:
-    return program(*arrays)
-
-
-def _members(program: Program, *arrays: Any) -> Any:
-    axes = [0 if batched else None for batched in program.batched]
-    return jax.vmap(functools.partial(_member, program), axes)(*arrays)
-
-
-@functools.lru_cache(maxsize=512)
-def _measure(program: Program, specs: Specs) -> tuple[Any, int]:
-    """The shapes of one member's result, and the bytes of the largest array that it needs."""
-    traced = _member.trace(program, *specs)
-    own = [n_bytes(spec) for spec, batched in zip(specs, program.batched, strict=True) if batched]
-    return traced.out_info, max([largest_array(traced.jaxpr.jaxpr), *own])
-
-
-@functools.lru_cache(maxsize=512)
-def _compile(program: Program, specs: Specs, chunk: int, device: Any) -> Callable[..., Any]:
-    leading = [(chunk,) if batched and chunk > 1 else () for batched in program.batched]
-    inputs = [
-        jax.ShapeDtypeStruct(axes + spec.shape, spec.dtype)
-        for axes, spec in zip(leading, specs, strict=True)
-    ]
-    function = functools.partial(_members if chunk > 1 else _member, program)
-    options: Any = _ONE_CORE if device.platform == "cpu" and any(program.batched) else None
-    with jax.default_device(device):
-        lowered = jax.jit(function, compiler_options=options).lower(*inputs)
-        compiled = lowered.compile()
-    if not (options and _BATCHED_LAPACK.search(lowered.as_text())):
-        return compiled
-
-    def alone(*arrays: Any) -> Any:
-        with _LAPACK_LOCK:
-            return jax.block_until_ready(compiled(*arrays))
-
-    return alone
+from jaxmix._core.sizing import MEMORY_BUDGET, chunk_size, n_bytes
 
 
 def _specs(call: Call) -> Specs:
@@ -95,13 +40,13 @@ def _workers() -> list[Any]:
 
 def result_shapes(call: Call) -> Any:
     """The shapes and types of one member's result, found without running it."""
-    return _measure(call.program, _specs(call))[0]
+    return measure(call.program, _specs(call))[0]
 
 
 def run_traced(call: Call, batch: int | None = None) -> Any:
     """Add the call to the caller's trace, holding at most `batch` members at once."""
     if not call.shape:
-        return _member(call.program, *call.arrays)
+        return member(call.program, *call.arrays)
     size = math.prod(call.shape)
     flat = {
         i: jnp.broadcast_to(x, call.shape + own).reshape(size, *own)
@@ -109,22 +54,22 @@ def run_traced(call: Call, batch: int | None = None) -> Any:
         if call.program.batched[i]
     }
 
-    def member(own: dict[int, Any]) -> Any:
-        return _member(call.program, *(own.get(i, x) for i, x in enumerate(call.arrays)))
+    def one(own: dict[int, Any]) -> Any:
+        return member(call.program, *(own.get(i, x) for i, x in enumerate(call.arrays)))
 
     n_chunks = -(-size // (batch or size))
     if n_chunks == 1:
-        result = jax.vmap(member)(flat)
+        result = jax.vmap(one)(flat)
     else:  # equal chunks, since `lax.map` would compile the remainder a second time
         positions = np.resize(np.arange(size), (n_chunks, -(-size // n_chunks)))
-        chunks = jax.lax.map(jax.vmap(member), jax.tree.map(lambda x: x[positions], flat))
+        chunks = jax.lax.map(jax.vmap(one), jax.tree.map(lambda x: x[positions], flat))
         result = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:size], chunks)
     return jax.tree.map(lambda x: x.reshape(call.shape + x.shape[1:]), result)
 
 
 def default_batch(call: Call) -> int:
     """Members to hold at once on the device in use."""
-    return chunk_size(_measure(call.program, _specs(call))[1], _devices()[0].platform)
+    return chunk_size(measure(call.program, _specs(call))[1], _devices()[0].platform)
 
 
 def _rows(array: Any, shape: tuple[int, ...], own: tuple[int, ...], span: slice, chunk: int) -> Any:
@@ -146,7 +91,7 @@ def _rows(array: Any, shape: tuple[int, ...], own: tuple[int, ...], span: slice,
 def _spans(size: int, chunk: int, n_workers: int) -> list[slice]:
     """Full chunks, except that the last round is shared evenly, so that no worker idles."""
     full = size // (chunk * n_workers) * chunk * n_workers
-    step = min(chunk, max(-(-(size - full) // n_workers), chunk // 4, 1))
+    step = min(chunk, max(-(-(size - full) // n_workers), chunk // 64, 1))
     starts = [*range(0, full, chunk), *range(full, size, step)]
     return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], size], strict=False)]
 
@@ -155,7 +100,9 @@ def run_direct(call: Call, batch: int | None = None, progress: bool = False) -> 
     """Compute the call now, into NumPy arrays."""
     program, specs = call.program, _specs(call)
     if not call.shape:
-        return jax.tree.map(np.array, _compile(program, specs, 1, _devices()[0])(*call.arrays))
+        return jax.tree.map(
+            np.array, executable(program, specs, 1, _devices()[0]).run(*call.arrays)
+        )
 
     size = math.prod(call.shape)
     shapes, tree = jax.tree.flatten(result_shapes(call))
@@ -178,7 +125,7 @@ def run_direct(call: Call, batch: int | None = None, progress: bool = False) -> 
         for device in set(workers[: len(spans)])
     }
     for device in workers[: len(spans)]:
-        idle.put((_compile(program, specs, chunk, device), placed[device]))
+        idle.put((executable(program, specs, chunk, device).run, placed[device]))
 
     def work(span: slice) -> int:
         compiled, arrays = worker = idle.get()

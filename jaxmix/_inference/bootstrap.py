@@ -166,7 +166,9 @@ def bootstrap(
             draw = functools.partial(_resample, parametric=parametric, scored=method == "envelope")
             report = functools.partial(_report, statistic=statistic)
             found = run(draw, {"data": padded, "estimate": mixture}, estimator, report, count=count)
-            return evaluate(summary, mixture=mixture, reference=None, statistic=statistic), found
+            if statistic is not None:
+                mixture = evaluate(summary, mixture=mixture, reference=None, statistic=statistic)
+            return mixture, found
 
         estimate, own = centre, found = refit(estimator, fit.mixture)
         tail, extra = (1 - confidence_level) / 2, []

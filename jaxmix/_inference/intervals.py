@@ -1,10 +1,11 @@
 """From the replicates of one array to its interval. Replicates lie on the first axis."""
 
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import jax.scipy.special
 import numpy as np
-import scipy.special
+import scipy
 
 from jaxmix.numerics.precision import namespace
 
@@ -83,7 +84,7 @@ def _corrected_tails(replicates: Replicates, tail: float, acceleration: Any) -> 
     bias = special.ndtri(below.clip(0.5, count - 0.5) / count)
 
     def share(bias: Any, acceleration: Any) -> Any:
-        z = bias + scipy.special.ndtri(tail)
+        z = bias + NormalDist().inv_cdf(tail)
         return special.ndtr(bias + z / (1 - acceleration * z).clip(1e-9))
 
     return share(bias, acceleration), share(-bias, -acceleration)
@@ -127,7 +128,7 @@ def envelope(
     low, high = _between_ranks(replicates, *ranks)
 
     own_axes = tuple(range(likelihoods.ndim, replicates.values.ndim))
-    likely = xp.expand_dims(2 * likelihoods < scipy.special.ndtri(tail) ** 2, own_axes)
+    likely = xp.expand_dims(2 * likelihoods < NormalDist().inv_cdf(tail) ** 2, own_axes)
     low = xp.fmin(low, xp.where(likely, replicates.lows, np.inf).min(0))
     high = xp.fmax(high, xp.where(likely, replicates.highs, -np.inf).max(0))
     low, high = xp.minimum(low, reported), xp.maximum(high, reported)

@@ -1,5 +1,6 @@
 """Draw, fit and summarise many replicates: the loop under every kind of inference."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -106,8 +107,18 @@ def _estimate(data: Any, estimator: Estimator) -> Fit[Any]:
     return as_fit(estimator(data), data)
 
 
+def _is_ours(estimator: Estimator) -> bool:
+    function = estimator.func if isinstance(estimator, functools.partial) else estimator
+    return (getattr(function, "__module__", None) or "").startswith("jaxmix.")
+
+
 def fitted(estimator: Estimator, data: Any, padded: Any, *, vectorized: bool = True) -> Fit[Any]:
     """The fit to the data themselves; `padded` is the copy that replicates are made from."""
+    if _is_ours(estimator) and not tracing() and not data.batch_shape:
+        # The caller has most likely made this call before, and then it compiles nothing.
+        result = estimator(data)
+        if isinstance(result, Fit):
+            return result.replace(groups=None, items=None)
     fit: Fit[Any] = (
         evaluate(_estimate, data=padded, estimator=estimator)
         if vectorized

@@ -50,6 +50,10 @@ def as_float(values: Any, name: str) -> Any:
     if get_opaque_trace_state() != _UNTRACED and not is_concrete(values) and tracing():
         return jnp.asarray(values, dtype=jnp.float64)
     try:
-        return np.asarray(values, dtype=np.float64)
+        array = np.asanyarray(values)
+        if array.dtype.kind in "mMc":
+            raise TypeError(f"it holds {array.dtype}")
+        floats: Any = array.astype(np.float64, copy=False)
+        return np.asarray(floats.filled(np.nan) if hasattr(floats, "mask") else floats)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of numbers: {error}") from None
