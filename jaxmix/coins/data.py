@@ -18,6 +18,8 @@ SMALL_TABLE = 64
 """A table with no more possible cells than this lists them all, and a batch never pads it."""
 
 _ALWAYS_BY_CELL = 2048
+# One data set is fitted in far less time than a new size takes to compile.
+_FEW_SIZES = (16, 60, 256, 1024, 2048, 4096, 8192, 16384)
 
 
 class Room(NamedTuple):
@@ -92,6 +94,8 @@ class Histogram(Data):
         listed = self.replace(cells=cells, apertures=None, room=self.room if batched else None)
         if batched and self.n_rows <= SMALL_TABLE and self.room == (self.n_rows, False):
             return listed
+        if not batched and self.n_rows <= _FEW_SIZES[-1]:
+            return listed.padded_to(next(n for n in _FEW_SIZES if n >= self.n_rows))
         return listed.padded_to(bucket(self.n_rows, fine=batched and self.n_rows > 512))
 
     def trimmed(self, like: Self) -> Self:

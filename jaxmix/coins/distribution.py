@@ -1,13 +1,14 @@
 """`coins.fit_distribution`: any distribution of biases, with no number of types to choose."""
 
 import functools
-from collections.abc import Iterator
-from typing import Any
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmix._core.entry import entry
+from jaxmix._core.entry import check_data, entry
 from jaxmix._core.faults import Fault, check_choice, check_size, faulty
 from jaxmix._core.results import Fit, Status, fail
 from jaxmix.coins.adaptive import average_of_shapes
@@ -17,10 +18,14 @@ from jaxmix.coins.grid import Axis, mean_log_likelihood
 from jaxmix.coins.least_squares import least_squares
 from jaxmix.coins.likelihood import log_coefficients
 from jaxmix.coins.mixture import Mixture
-from jaxmix.coins.npmle import npmle
-from jaxmix.numerics.serial import one_at_a_time
+from jaxmix.coins.npmle import npmle, sharpen
+from jaxmix.numerics.gram import FEW_ROWS
+from jaxmix.numerics.groups import in_groups
+
+T = TypeVar("T")
 
 MAX_POINTS = 2048
+_SMALL_GROUP = 16
 _UNIDENTIFIED = (
     "K tosses identify only K moments of a distribution of biases, so a bootstrap of its atoms has "
     "no valid interval. Use coins.bounds or coins.cdf_band, or pass a statistic of those moments."
@@ -30,6 +35,13 @@ _UNIDENTIFIED = (
 def refuse_untossed(data: Histogram, **_: Any) -> None:
     if data.aperture == 0:
         raise ValueError("data must hold a coin that was tossed, but no coin was")
+
+
+def where_tossed(solve: Callable[..., T], data: Histogram, *args: Any, size: int = 1) -> T:
+    """`solve(data, *args)` for valid data, with `NOT_IDENTIFIED` where no coin was tossed."""
+    tossed = data.counts @ (data.tosses > 0) > 0
+    result = in_groups(solve, tossed & ~faulty(data.faults()), data, *args, size=size)
+    return fail(result, ~tossed, Status.NOT_IDENTIFIED)
 
 
 def _option_faults(tolerance: Any, max_steps: Any, **_: Any) -> Iterator[Fault]:
@@ -51,25 +63,42 @@ def _fit(
         # With very many coins, rounding in the likelihood itself is the limit.
         tolerance = jnp.maximum(tolerance, 1e-10 * data.m)
         pilot = npmle(axis, cells, data.m, n_points, tolerance, max_steps)
+        if method == "npmle":
+            pilot = sharpen(pilot, cells, data.m, tolerance)
         weights, biases, value = pilot.weights, pilot.biases, pilot.value
         converged, diagnostics = pilot.gap <= tolerance, {"gap": pilot.gap, "steps": pilot.steps}
     if method == "adaptive":
-        weights, biases, value, fallback = average_of_shapes(pilot, axis, cells, data.m)
+        weights, biases, fallback = average_of_shapes(pilot, axis, cells, data.m)
+        value = mean_log_likelihood(weights, biases, cells)
         converged = converged | (fallback < 0.01)
         diagnostics = {"npmle_share": fallback, "npmle_gain": data.m * (pilot.value - value)}
 
-    mixture = Mixture.unchecked(weights=weights, biases=biases).ordered(biases)
+    mixture = Mixture.unchecked(weights=weights, biases=biases).ordered()
     status = jnp.where(converged, Status.OK, Status.NOT_CONVERGED).astype(jnp.int32)
     return Fit(mixture, data.m * value + log_coefficients(data), status, diagnostics, _UNIDENTIFIED)
 
 
 @entry(arrays=["tolerance", "max_steps"], faults=_option_faults, refuse=refuse_untossed)
+def _fit_distribution(
+    data: Histogram, method: str, n_points: int, tolerance: Any, max_steps: Any
+) -> Fit[Mixture]:
+    solve = functools.partial(_fit, method=method, n_points=n_points)
+    size = _SMALL_GROUP if data.n_rows <= FEW_ROWS and method != "least_squares" else 1
+    return where_tossed(solve, data, tolerance, max_steps, size=size)
+
+
+def _default_points(data: Histogram) -> int:
+    """More possible outcomes allow more atoms, and each atom needs a few points."""
+    outcomes = data.room.rows if data.room and not data.room.by_coin else math.inf
+    return 64 if outcomes <= FEW_ROWS else 128 if outcomes <= 2048 else 384
+
+
 def fit_distribution(
     data: Histogram,
     *,
     method: str = "adaptive",
-    n_points: int = 128,
-    tolerance: Any = 0.01,
+    n_points: int | None = None,
+    tolerance: Any = None,
     max_steps: Any = 100,
 ) -> Fit[Mixture]:
     """Fit a distribution of biases of any shape, as a mixture with many atoms.
@@ -80,15 +109,17 @@ def fit_distribution(
         data: a histogram, or a batch of them.
         method: `"adaptive"`, an average of smooth, spiky and mixed shapes; `"npmle"`, the
             distribution of highest likelihood; or `"least_squares"`, Theorem 1.2's program.
-        n_points: the size of the grid, which follows the data.
-        tolerance: the nats by which the NPMLE may fall short of the optimum.
+        n_points: the size of the grid, which follows the data: by default 64, 128 or 384, as
+            more outcomes are possible.
+        tolerance: the nats by which the NPMLE may fall short of the optimum: 0.01, or 2 where
+            `"adaptive"` uses it as a pilot.
         max_steps: the most interior-point steps on one grid.
     """
+    check_data(data)
     check_choice("method", method, ["adaptive", "npmle", "least_squares"])
+    if n_points is None:
+        n_points = 128 if method == "least_squares" else _default_points(data)
+    if tolerance is None:  # as a pilot, the NPMLE need only be as close as its own noise
+        tolerance = 2.0 if method == "adaptive" else 0.01
     n_points = check_size("n_points", n_points, least=16, most=MAX_POINTS)
-    tossed = data.counts @ (data.tosses > 0) > 0
-    solve = functools.partial(_fit, method=method, n_points=n_points)
-    result: Fit[Mixture] = one_at_a_time(
-        solve, tossed & ~faulty(data.faults()), data, tolerance, max_steps
-    )
-    return fail(result, ~tossed, Status.NOT_IDENTIFIED)
+    return _fit_distribution(data, method, n_points, tolerance, max_steps)

@@ -10,19 +10,19 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix._core.entry import entry
-from jaxmix._core.faults import Fault, faulty
+from jaxmix._core.faults import Fault
 from jaxmix._core.results import Outcome, Status, fail
 from jaxmix.coins.cells import Cells
 from jaxmix.coins.data import Histogram, toss_faults
-from jaxmix.coins.distribution import refuse_untossed
+from jaxmix.coins.distribution import refuse_untossed, where_tossed
 from jaxmix.coins.grid import Axis
 from jaxmix.coins.likelihood import log_binomial
-from jaxmix.coins.npmle import npmle
+from jaxmix.coins.npmle import npmle, sharpen
 from jaxmix.coins.pearson import Binned, statistic
 from jaxmix.coins.region import Region, least_mean, least_ratio, penalized
 from jaxmix.numerics import chi_square
+from jaxmix.numerics.groups import in_groups
 from jaxmix.numerics.precision import as_float, float64
-from jaxmix.numerics.serial import one_at_a_time
 
 _EVEN_POINTS, _FITTED_POINTS = 192, 62
 
@@ -56,7 +56,9 @@ def _range(
 ) -> Bounds:
     cells = Cells.of(data)
     axis = Axis.following(cells)
-    pilot = npmle(axis, cells, data.m, 128, jnp.maximum(0.1, 1e-10 * data.m), jnp.array(100))
+    tolerance = jnp.maximum(0.1, 1e-10 * data.m)
+    pilot = npmle(axis, cells, data.m, 128, tolerance, jnp.array(100))
+    pilot = sharpen(pilot, cells, data.m, tolerance)
     # Without the fitted atoms, a large sample of spikes would reject every mixture on the grid.
     fitted = pilot.biases[jax.lax.top_k(pilot.weights, _FITTED_POINTS)[1]]
     grid = jnp.sort(jnp.concatenate([axis.biases(jnp.linspace(0, 1, _EVEN_POINTS)), fitted]))
@@ -97,7 +99,7 @@ def _range(
         jnp.array([1.0, -1.0]), *(jnp.arange(math.prod(x)) for x in (outer, shape)), indexing="ij"
     )
     found = jax.lax.map(
-        functools.partial(one_at_a_time, least, ~rejected), tuple(map(jnp.ravel, tasks))
+        functools.partial(in_groups, least, ~rejected), tuple(map(jnp.ravel, tasks))
     )
     low, negated = found.reshape(2, *outer, *shape)
     return fail(Bounds(low, 0 - negated, jnp.int32(Status.OK)), rejected, Status.MODEL_REJECTED)
@@ -120,12 +122,8 @@ def _bounds(
     tosses: Any,
     confidence_level: Any,
 ) -> Bounds:
-    tossed = data.counts @ (data.tosses > 0) > 0
     solve = functools.partial(_range, function=lambda bias: jnp.asarray(function(bias)))
-    result: Bounds = one_at_a_time(
-        solve, tossed & ~faulty(data.faults()), data, confidence_level, heads, tosses
-    )
-    return fail(result, ~tossed, Status.NOT_IDENTIFIED)
+    return where_tossed(solve, data, confidence_level, heads, tosses)
 
 
 def bounds(

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.coins.cells import Cells, floored_log
+from jaxmix.numerics.elementary import largest
+from jaxmix.numerics.lanes import lengthwise, settle
 
 _BINS = 256
 _LONG_RECORD = 1000  # tosses from which a coin resolves more than an even grid does
@@ -20,7 +22,7 @@ def _angle(biases: Array) -> Array:
 
 def quantiles(edges: Array, mass: Array, levels: Array) -> Array:
     """Invert the distribution that spreads each `mass` evenly between two `edges`."""
-    cumulative = jnp.concatenate([jnp.zeros(1), jnp.cumsum(mass)])
+    cumulative = jnp.cumulative_sum(mass, include_initial=True)
     return jnp.interp(levels * cumulative[-1], cumulative, edges)
 
 
@@ -52,6 +54,15 @@ class Axis(NamedTuple):
         )
         return cls(edges, jnp.concatenate([0.2 * low[None], inside, 0.2 * (1 - high[None])]))
 
+    def records(self, cells: Cells) -> tuple[Array, Array]:
+        """The place of each cell's rate, and the standard error of that place."""
+        tosses = jnp.maximum(cells.heads + cells.tails, 1)
+        below = jnp.cumulative_sum(self.mass, include_initial=True)
+        angles, error = _angle(cells.heads / tosses), 1 / (jnp.pi * jnp.sqrt(tosses))
+        ends = jnp.stack([angles - error, angles, angles + error])
+        low, places, high = jnp.interp(ends, self.edges, below / below[-1])
+        return places, jnp.where(cells.shares > 0, (high - low) / 2, jnp.inf)
+
     def biases(self, places: Array) -> Array:
         angles = jnp.where(places >= 1, 1.0, quantiles(self.edges, self.mass, places))
         return jnp.sin(angles * (jnp.pi / 2)) ** 2
@@ -59,20 +70,20 @@ class Axis(NamedTuple):
 
 def log_kernel(biases: Array, cells: Cells) -> Array:
     """log θ^heads (1-θ)^tails, as cells by biases."""
-    return jnp.outer(cells.heads, floored_log(biases)) + jnp.outer(
-        cells.tails, floored_log(1 - biases)
-    )
+    up, down = settle((floored_log(biases), floored_log(1 - biases)), uses=len(cells.heads))
+    return lengthwise(jnp.outer(cells.heads, up) + jnp.outer(cells.tails, down))
 
 
 def scaled_kernel(biases: Array, cells: Cells) -> tuple[Array, Array]:
     """The kernel with each row divided by its largest entry, and the logarithms of those."""
     logs = log_kernel(biases, cells)
-    peaks = jnp.max(logs, axis=1)
-    return jnp.exp(logs - peaks[:, None]), peaks
+    peaks = largest(logs, axis=1)
+    return lengthwise(jnp.exp(logs - peaks[:, None])), peaks
 
 
 def mean_log_likelihood(weights: Array, biases: Array, cells: Cells) -> Array:
     """Σ f log p without binomial coefficients, for many atoms, some of which may have no weight."""
-    logs = jnp.where(weights[None] > 0, log_kernel(biases, cells), -jnp.inf)
-    peaks = jnp.max(logs, axis=1)
-    return cells.shares @ (floored_log(jnp.exp(logs - peaks[:, None]) @ weights) + peaks)
+    kernel, peaks = scaled_kernel(
+        jnp.where(weights > 0, biases, biases[jnp.argmax(weights)]), cells
+    )
+    return cells.shares @ (floored_log(kernel @ weights) + peaks)

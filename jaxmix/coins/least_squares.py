@@ -6,7 +6,7 @@ from jax import Array
 from jaxmix.coins.data import Histogram
 from jaxmix.coins.likelihood import log_choose
 from jaxmix.coins.thinning import thinned
-from jaxmix.numerics.interior_point import Local, Optimum, minimize_on_simplex
+from jaxmix.numerics.interior_point import Objective, Optimum, minimize_on_simplex
 
 _OUTCOMES = 64  # with more tosses, most entries of A are below rounding error
 _TOLERANCE = 1e-14
@@ -24,7 +24,6 @@ def least_squares(biases: Array, data: Histogram, max_steps: Array) -> Optimum:
     design = (tables.chances(biases) * scale[..., None]).reshape(-1, len(biases))
     target = (tables.counts / jnp.maximum(tables.coins, 1e-300) * scale).ravel()
 
-    def expand(weights: Array) -> Local:
-        return Local((design @ weights - target) @ design, design, lambda _: jnp.ones(()))
-
-    return minimize_on_simplex(expand, len(biases), _TOLERANCE, max_steps)
+    squares = Objective(design, lambda y: (y - target, jnp.ones_like(y)), jnp.array(False))
+    even = jnp.full(len(biases), 1 / len(biases))
+    return minimize_on_simplex(squares, even, _TOLERANCE, max_steps)

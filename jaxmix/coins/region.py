@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.coins.pearson import statistic
-from jaxmix.numerics.interior_point import Local, Optimum, keeps_positive, minimize_on_simplex
+from jaxmix.numerics.interior_point import Objective, Optimum, minimize_on_simplex
 
 _MAX_STEPS = 100
 _MAX_TRIALS = 30
@@ -31,15 +31,12 @@ def penalized(
 ) -> Optimum:
     """Minimise cost @ w + price × X²."""
 
-    def expand(weights: Array) -> Local:
-        counts = expected @ weights + 1e-200
-        pull = price * (observed / counts) ** 2
-        root = expected * jnp.sqrt(2 * pull / counts)[:, None]
-        return Local(
-            cost - pull @ expected, root, keeps_positive(expected, counts + (observed == 0) * 1e300)
-        )
+    def derivatives(counts: Array) -> tuple[Array, Array]:
+        pull = price * (observed / (counts + 1e-200)) ** 2
+        return -pull, 2 * pull / (counts + 1e-200)
 
-    return minimize_on_simplex(expand, len(cost), tolerance, _MAX_STEPS)
+    objective = Objective(expected, derivatives, observed > 0, cost)
+    return minimize_on_simplex(objective, jnp.full(len(cost), 1 / len(cost)), tolerance, _MAX_STEPS)
 
 
 class _Bracket(NamedTuple):

@@ -16,7 +16,7 @@ from jaxmix.coins.cells import Cells, expand, halves, normalize
 from jaxmix.coins.moves import best_insertion, merge
 from jaxmix.numerics.lane_algebra import fold, lanes_for, total
 from jaxmix.numerics.lanes import select, until_done
-from jaxmix.numerics.newton import ascend
+from jaxmix.numerics.newton import Ascent, ascend
 
 _WORTHWHILE = 0.005  # nats that a new spike must promise
 _GAIN = 1e-4  # nats that a move must bring
@@ -86,6 +86,11 @@ def _next_move(search: Search, finished: Array, problem: Problem) -> Search:
     return select(finished, moved, search)
 
 
+def _few_left(_: Ascent, climbing: Array) -> Array:
+    """Stragglers resume in the next round, packed together with those of other tiles."""
+    return 4 * jnp.sum(climbing) <= len(climbing)
+
+
 def _round(search: Search, problem: Problem) -> Search:
     """Climb; then judge the climbs that have ended, and start the next."""
     best, m = search.best, problem.m
@@ -93,8 +98,8 @@ def _round(search: Search, problem: Problem) -> Search:
     tolerance = jnp.maximum(problem.tolerance / m, 1e-15 * jnp.abs(problem.ceiling))
     objective = functools.partial(expand, cells=problem.cells)
     budget = problem.max_steps - search.climbed + (search.climbed > 0)
-    ascent = ascend(
-        objective, normalize, search.point, search.damping, tolerance, budget, stragglers=0.25
+    ascent, _ = ascend(
+        objective, normalize, search.point, search.damping, tolerance, budget, _few_left
     )
     steps = ascent.steps - (search.climbed > 0)  # a resumed climb first repeats its last point
     finished = ascent.converged | (search.climbed + steps >= problem.max_steps)

@@ -1,4 +1,4 @@
-"""Logarithms that XLA can vectorise. Its own float64 `log` calls the C library once per number."""
+"""Elementary functions in place of XLA's slow ones: its float64 `log` is a C call per number."""
 
 import math
 
@@ -41,3 +41,9 @@ def stirling_error(n: Array) -> Array:
         exact = math.lgamma(small + 1) - (small + 0.5) * math.log(small) + small
         series = jnp.where(n == small, exact - 0.5 * math.log(2 * math.pi), series)
     return series
+
+
+def largest(x: Array, axis: int = 0) -> Array:
+    """`x.max(axis)`, but blind to NaN. XLA's own float64 maximum takes 10 ns a number."""
+    found: Array = jax.lax.reduce(x, -jnp.inf, lambda a, b: jax.lax.select(b > a, b, a), [axis])
+    return found

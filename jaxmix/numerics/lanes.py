@@ -70,13 +70,15 @@ def select(mask: Array, chosen: T, other: T) -> T:
     return jax.tree.map(pick, chosen, other)  # type: ignore[no-any-return]
 
 
-def settle(tree: T) -> T:
+def settle(tree: T, uses: int = 1) -> T:
     """Have XLA store these arrays, instead of computing them again inside each of their uses.
 
     On a CPU it fuses across `optimization_barrier`, and a fused choice or concatenation stops the
     loop around it from being vectorised. It cannot fuse across a loop, even one that never runs.
+    Small arrays are not worth that, unless each entry has many `uses`.
     """
-    if jax.default_backend() != "cpu" or max(x.size for x in jax.tree.leaves(tree)) < _VECTOR:
+    size = max(x.size for x in jax.tree.leaves(tree))
+    if jax.default_backend() != "cpu" or size * uses < _VECTOR:
         return tree
     never = jax.lax.optimization_barrier(jnp.array(False))
     return jax.lax.while_loop(
@@ -84,6 +86,11 @@ def settle(tree: T) -> T:
         lambda state: (~state[0], jax.tree.map(jnp.zeros_like, state[1])),
         (never, tree),
     )[1]
+
+
+def lengthwise(matrix: Array) -> Array:
+    """Have XLA compute and store a matrix along its longer axis."""
+    return settle(matrix.T).T if matrix.shape[0] > matrix.shape[1] else settle(matrix)
 
 
 def _on_platform(run: Callable[[int], T], width: int, available: int) -> T:

@@ -5,13 +5,15 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
+from jaxmix.numerics.elementary import largest
+
 _MAX_STEPS = 100
 _TOLERANCE = 1e-13
 
 
 def longest_step(x: Array, move: Array) -> Array:
     """The largest t ≤ 1 that keeps x + t·move nonnegative, for positive x."""
-    return 1 / jnp.maximum(jnp.max(-move / x), 1.0)
+    return 1 / jnp.maximum(largest(-move / x), 1.0)
 
 
 def linear_program(cost: Array, matrix: Array, target: Array) -> Array:

@@ -74,11 +74,11 @@ def ascend(
     damping: Array,
     tolerance: Array,
     max_steps: Array,
-    stragglers: float = 0.0,
-) -> Ascent:
-    """Climb from `point` until a step promises less than `tolerance`.
+    enough: Callable[[Ascent, Array], Array],
+) -> tuple[Ascent, Quadratic]:
+    """Climb from `point` until a step promises less than `tolerance`; and the model there.
 
-    It returns once at most the share `stragglers` of the lanes is left, for the caller to resume.
+    It returns early if `enough(ascent, lanes still climbing)`.
     `normalize` maps a point to one that is at least as good. The first step evaluates `point`.
     """
 
@@ -99,9 +99,10 @@ def ascend(
 
     def climbing(state: _State) -> Array:
         active = ~state.ascent.converged & (state.ascent.steps < max_steps)
-        return jnp.sum(active) > stragglers * len(active)
+        return jnp.any(active) & ~enough(state.ascent, active)
 
     lane = jnp.zeros(point.shape[-1])
     start = Ascent(point, lane, damping, lane > 0, lane.astype(int), point)
     blank = Quadratic(lane, point, jnp.zeros((len(point), *point.shape)), point)
-    return jax.lax.while_loop(climbing, step, _State(start, blank, point, lane)).ascent
+    end = jax.lax.while_loop(climbing, step, _State(start, blank, point, lane))
+    return end.ascent, end.model

@@ -56,6 +56,13 @@ def test_the_grid_resolves_rare_events_and_long_records(method):
     )
 
 
+def test_npmle_converges_where_each_long_record_is_an_atom():
+    rng = np.random.default_rng(0)
+    for tosses in (1000, 10**5, 10**7):
+        data = coins.histogram(rng.binomial(tosses, rng.beta(1, 2, 16)), tosses)
+        assert coins.fit_distribution(data, method="npmle").status == Status.OK
+
+
 @pytest.mark.parametrize("method", ["npmle", "adaptive", "least_squares"])
 def test_degenerate_data(method):
     assert (

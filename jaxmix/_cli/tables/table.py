@@ -1,6 +1,5 @@
 """A table that knows where each of its cells came from."""
 
-import functools
 import math
 import re
 import unicodedata
@@ -21,7 +20,6 @@ _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average")
 _MOST_LISTED = 30
 
 
-@functools.lru_cache
 def plain_name(name: str) -> str:
     """Letter case, spaces, underscores and Unicode form do not tell columns apart."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()

@@ -1,0 +1,77 @@
+"""Beta densities on a grid, where their likelihood is one matrix product."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmix.coins.cells import floored_log
+from jaxmix.coins.grid import Axis
+from jaxmix.numerics.elementary import largest
+from jaxmix.numerics.lanes import settle
+
+_WIDEST = 1.02  # keeps a + b positive at a spread of 1
+
+
+class Betas(NamedTuple):
+    """Beta(a, b), for each entry."""
+
+    a: Array
+    b: Array
+
+    @classmethod
+    def of(cls, means: Array, spreads: Array) -> "Betas":
+        """A spread is about 1/(a + b + 1), the share of the most variance that the mean allows."""
+        means, size = means.clip(1e-9, 1 - 1e-9), _WIDEST / (spreads + 1e-9) - 1
+        return cls(means * size, (1 - means) * size)
+
+    def by_mean_and_spread(self, by_a: Array, by_b: Array) -> tuple[Array, Array]:
+        """The chain rule, for derivatives with a further axis."""
+        a, b = self.a[:, None], self.b[:, None]
+        return (a + b) * (by_a - by_b), -((a + b + 1) ** 2) / (_WIDEST * (a + b)) * (
+            a * by_a + b * by_b
+        )
+
+
+class BetaGrid(NamedTuple):
+    """Cells of [0, 1], each with a bias inside."""
+
+    biases: Array
+    logs: Array
+    """log θ, log(1 - θ) and the log of the width."""
+
+    @classmethod
+    def along(cls, axis: Axis, n_points: int) -> "BetaGrid":
+        points = axis.biases(jnp.linspace(0, 1, 2 * n_points + 1))
+        edges, biases = points[::2], points[1::2]
+        # A density may be infinite at 0, so the first cell gets ∫θ^(a-1) = edge^a/a; so the last.
+        ups, downs = biases.at[0].set(edges[1]), 1 - biases.at[-1].set(edges[-2])
+        return cls(biases, settle(floored_log(settle(jnp.stack([ups, downs, jnp.diff(edges)])))))
+
+    def masses(self, betas: Betas) -> Array:
+        """Each beta's mass in each cell, up to a factor."""
+        first, last = (np.eye(1, len(self.biases), i) for i in (0, len(self.biases) - 1))
+        a, b = (x[:, None] for x in betas)
+        up, down, width = self.logs[:, None]
+        a, b, log_a, log_b = settle((a, b, floored_log(a), floored_log(b)), uses=len(self.biases))
+        logs = settle((a - 1) * up + (b - 1) * down + width - first * log_a - last * log_b)
+        return settle(jnp.exp(logs - largest(logs, axis=1)[:, None]))
+
+    def statistics(self, kernel: Array) -> Array:
+        """What `expectations` needs of a kernel, cells by biases."""
+        rows = jnp.vstack([kernel, jnp.ones_like(kernel[:1])])
+        return jnp.stack([rows, rows * self.logs[0, None], rows * self.logs[1, None]])
+
+    def expectations(self, betas: Betas, statistics: Array) -> tuple[Array, Array, Array]:
+        """E[kernel] under each beta, as betas by cells, and its slopes by mean and by spread."""
+        masses = self.masses(betas)
+        sums = masses @ statistics.reshape(-1, len(self.biases)).T
+        plain, by_a, by_b = jnp.split(sums, 3, axis=1)
+        by_a = by_a - jnp.outer(masses[:, 0] / betas.a, statistics[0, :, 0])
+        by_b = by_b - jnp.outer(masses[:, -1] / betas.b, statistics[0, :, -1])
+        # The last column holds the total mass and its slopes.
+        scale = 1 / plain[:, -1:]
+        means = plain[:, :-1] * scale
+        slopes = ((x[:, :-1] - means * x[:, -1:]) * scale for x in (by_a, by_b))
+        return means, *betas.by_mean_and_spread(*slopes)
