@@ -45,16 +45,17 @@ def beside_oracle(name, estimator, k, sizes, at_most=None):
 def continuum():
     positions = coins.Mixture(np.full(100, 0.01), (np.arange(100) + 0.5) / 100)
     for zipf, faces in enumerate(["uniform", "Zipf"]):
-        errors = []
-        for generator, draw in itertools.product(GENERATORS, range(4)):
-            rng = np.random.default_rng([SEED, zipf, GENERATORS.index(generator), draw])
-            ends = random_dice(rng, 1000, 2, zipf=zipf, generator=generator).probabilities
+        errors = np.zeros((len(GENERATORS), 16, 2))
+        for g, draw in np.ndindex(errors.shape[:2]):
+            rng = np.random.default_rng([SEED, zipf, g, draw])
+            ends = random_dice(rng, 1000, 2, zipf=zipf, generator=GENERATORS[g]).probabilities
             truth = dice.Segment(ends, positions)
             data = dice.rolls(roll(rng, truth, 100_000, 5)[0], 1000)
             fits = dice.fit_segment(data), dice.fit(data, 2)
-            errors.append([fit.mixture.distance(truth) for fit in fits])
-        (ours, two), worst = np.mean(errors, axis=0), np.max(errors, axis=0)[0]
-        detail = f"mean of {len(errors)}, worst {worst:.3f}; two dice give {two:.3f}"
+            errors[g, draw] = [fit.mixture.distance(truth) for fit in fits]
+        ours, two = errors.mean((0, 1))
+        each = ", ".join(map("{} {:.3f}".format, GENERATORS, errors[..., 0].mean(1)))
+        detail = f"mean of {errors[..., 0].size} ({each}); two dice give {two:.3f}"
         yield Row(f"Continuum, {faces} faces, `fit_segment`", ours, "error", detail, at_most=0.03)
 
 

@@ -15,6 +15,7 @@ from jaxmix._core.layouts import by_row, public_name, spread_out
 from jaxmix._core.records import Record, array
 from jaxmix._core.sizing import bucket
 from jaxmix._core.text import counted
+from jaxmix.numerics.devices import zero_padded
 from jaxmix.numerics.multinomial import resample_counts
 from jaxmix.numerics.precision import namespace
 
@@ -60,13 +61,9 @@ class Data(Record, abc.ABC):
         return self.padded_to(bucket(self.n_rows))
 
     def padded_to(self, n_rows: int) -> Self:
-        extra = n_rows - self.n_rows
-
-        def pad(x: Any, axis: int) -> Any:
-            widths = [(0, extra if i == axis else 0) for i in range(x.ndim)]
-            return namespace(x).pad(x, widths)
-
-        return self.map_rows(pad) if extra else self
+        if n_rows == self.n_rows:
+            return self
+        return self.map_rows(lambda x, axis: zero_padded(x, axis, n_rows))
 
     def trimmed(self, like: Self) -> Self:
         """Undo `like.padded`, on data that came out of compiled code without their labels."""

@@ -14,6 +14,7 @@ from jaxmix._core.layouts import by_row
 from jaxmix._core.records import array, label, static
 from jaxmix._core.sizing import bucket
 from jaxmix._core.text import counted
+from jaxmix.numerics.devices import zero_padded
 from jaxmix.numerics.lane_algebra import total
 from jaxmix.numerics.precision import is_concrete, namespace
 from jaxmix.numerics.sparse import MAX_WIDTH, Strips, layout
@@ -176,7 +177,7 @@ class Rolls(Data):
         def resized(x: Any) -> Any:
             if x is None or size <= x.shape[-1]:
                 return x if x is None else x[..., :size]
-            return namespace(x).pad(x, [(0, 0)] * (x.ndim - 1) + [(0, size - x.shape[-1])])
+            return zero_padded(x, -1, size)
 
         return self.replace(
             **{x: resized(getattr(self, x)) for x in ("faces", "repeats", "owners")}

@@ -11,8 +11,9 @@ from jaxmix import coins
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_choice, check_size
 from jaxmix._core.results import Fit, Status, fail, fit_status
+from jaxmix._core.sizing import bucket
 from jaxmix.dice.data import MAX_CELLS, MAX_K, Rolls
-from jaxmix.dice.em import Plain
+from jaxmix.dice.em import Plain, responsibilities
 from jaxmix.dice.flattening import flattened
 from jaxmix.dice.frequencies import face_totals, smoothed
 from jaxmix.dice.leave_one_out import LeaveOneOut
@@ -20,8 +21,8 @@ from jaxmix.dice.lines import global_line
 from jaxmix.dice.mixture import Mixture
 from jaxmix.dice.reduction import reduce_to_coins
 from jaxmix.dice.refinement import Refined, refine, refine_best
-from jaxmix.dice.spectrum import ROUGH, Spectrum, spectrum
-from jaxmix.dice.starts import from_mixture, numbered_start
+from jaxmix.dice.spectrum import Spectrum, spectrum
+from jaxmix.dice.starts import at_random, from_clusters, from_mixture, numbered_start
 from jaxmix.dice.stopping import STOPPING, or_defaults, stopping_faults
 from jaxmix.dice.triples import independent_dice
 from jaxmix.dice.widening import widened
@@ -29,11 +30,14 @@ from jaxmix.numerics.devices import in_turn
 
 # Each method's tolerance and most steps.
 _DEFAULTS = {"regularized": (0.03, 500), "mle": (1e-4, 10_000), "moments": (1e-6, 200)}
+_MOST_STARTS = 3
 _MLE_STARTS = 12
+_MLE_TRIAL = 0.02, 40  # the tolerance and most steps for each of them
+_INDEPENDENT = 0.75  # the share of the k-1 directions that must be more than noise
+_CLIQUE = 0.1  # of an equal share of the units
 _MOST_ON_A_LINE = 8  # dice that `"moments"` tells apart through coins
 _LENIENCE = 0.7  # at full strength, shrinkage pulls unequal weights together by more than noise
 _LEAST_STRENGTH = 0.5
-_WEAK_DIRECTIONS = 0.01  # a residual that settles them too; EM would take far longer to
 
 
 def _refuse(data: Rolls, k: Any, **_: Any) -> None:
@@ -72,8 +76,9 @@ def fit(
     """
     check_choice("method", method, _DEFAULTS)
     k = check_size("k", k, most=MAX_K)
-    check_size("k times the number of units", k * data.n_rows, most=MAX_CELLS)
-    check_size("k times the number of faces", k * data.n_faces, most=MAX_CELLS)
+    for name, size in [("units", data.n_rows), ("faces", data.n_faces)]:
+        # The sizes here include padding.
+        check_size(f"with k={k}, the number of {name}", size, most=bucket(MAX_CELLS // k))
     stopping = or_defaults(_DEFAULTS[method], tolerance, max_steps)
     if init is not None and method == "moments":
         raise ValueError('init has no use with method="moments"')
@@ -123,16 +128,25 @@ def _by_moments(data: Rolls, k: int, *stopping: Any) -> Estimate:
 
 
 def _regularized(data: Rolls, k: int, init: Mixture | None, *stopping: Any) -> Estimate:
-    found = spectrum(data, k - 1, ROUGH if k == 2 else _WEAK_DIRECTIONS)
+    found = spectrum(data, k - 1)
     # Under the prior, the correlation between two rolls of a unit is 1 / (A + 1) in each direction.
     matched = 1 / jnp.maximum(found.signal.mean(), 1e-9) - 1
     strength = jnp.maximum(_LENIENCE * matched, _LEAST_STRENGTH)
 
+    def in_doubt(done: Array, best: Refined) -> Array:
+        """Third moments can fail where dice are dependent, and can seize on a small clique."""
+        dependent = found.rank < _INDEPENDENT * (k - 1)
+        clique: Array = best.tallies.units.min() < _CLIQUE * data.m / k
+        return (done < _MOST_STARTS) & ((done > 1) | dependent | clique)
+
     def several() -> tuple[Mixture, Array, Array]:
         steps = LeaveOneOut.of(data, strength)
-        # Third moments are start enough where the dice differ in k-1 directions, as two always do.
-        n_starts = 1 if k == 2 else jnp.where(found.rank == k - 1, 1, 2)
-        refined = _refine(steps, found, init, min(k - 1, 2), n_starts, *stopping)
+        if init is None:
+            others = [from_clusters if k > 2 else at_random]
+            start = functools.partial(numbered_start, data, found, others)
+            refined = refine_best(steps, k, start, in_doubt, *stopping)
+        else:
+            refined = refine(steps, from_mixture(data, found, init, doubt=1e-9), *stopping)
         mixture = _without_empty(steps.mixture(refined.tallies), least=0.5 / data.m)
         mixture = flattened(mixture, data, found) if k > 2 else mixture
         return mixture, refined.converged, refined.steps
@@ -147,24 +161,16 @@ def _regularized(data: Rolls, k: int, init: Mixture | None, *stopping: Any) -> E
 
 
 def _maximum_likelihood(data: Rolls, k: int, init: Mixture | None, *stopping: Any) -> Estimate:
-    steps = Plain(data)
-    refined = _refine(steps, spectrum(data, k - 1), init, 3, _MLE_STARTS, *stopping)
+    steps, found = Plain(data), spectrum(data, k - 1)
+    if init is None:
+        start = functools.partial(numbered_start, data, found, [from_clusters, at_random])
+        best = refine_best(steps, k, start, lambda done, _: done < _MLE_STARTS, *_MLE_TRIAL)
+        types = responsibilities(data, steps.mixture(best.tallies))[0]
+    else:
+        types = from_mixture(data, found, init, doubt=1e-9)
+    refined = refine(steps, types, *stopping)
     mixture = _without_empty(steps.mixture(refined.tallies), least=1e-12)
     return mixture, refined.converged, {"steps": refined.steps}
-
-
-def _refine(
-    steps: Plain | LeaveOneOut,
-    found: Spectrum,
-    init: Mixture | None,
-    n_kinds: int,
-    n_starts: Any,
-    *stopping: Any,
-) -> Refined:
-    if init is not None:
-        return refine(steps, from_mixture(steps.data, found, init, doubt=1e-9), *stopping)
-    start = functools.partial(numbered_start, steps.data, found, n_kinds)
-    return refine_best(steps, start, n_starts, *stopping)
 
 
 def _without_empty(mixture: Mixture, least: Any) -> Mixture:

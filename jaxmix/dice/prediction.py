@@ -1,6 +1,6 @@
 """The likeliest next faces of each unit, without a table of units by faces."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +9,11 @@ from jax import Array
 from jaxmix._core.faults import check_size
 from jaxmix._core.sizing import MEMORY_BUDGET
 from jaxmix.dice.data import Rolls
-from jaxmix.numerics.devices import block_size
+from jaxmix.numerics.lanes import until_done
 from jaxmix.numerics.sparse import Entries
 
 _FACES_AT_ONCE = 64  # the bits of a word
-_UNITS_AT_ONCE = 1024
+_LANES = 256
 
 
 class Prediction(NamedTuple):
@@ -46,25 +46,38 @@ def likeliest(data: Rolls, shares: Array, dice: Array, top: int, exclude_seen: b
             return data.matrix.row_sums(bits, jnp.uint64)
         return jnp.zeros(data.n_rows, jnp.uint64)
 
+    def undecided(number: Array, best: Prediction) -> Array:
+        return best.probabilities[-1] < shares @ ceilings[:, number]
+
     def consider(state: tuple[Array, Prediction]) -> tuple[Array, Prediction]:
         number, best = state
 
-        def merge(unit: tuple[Array, Array, Prediction]) -> Prediction:
-            share, seen, best = unit
-            barred = (seen[None] >> jnp.arange(_FACES_AT_ONCE, dtype=jnp.uint64)) & 1 == 1
-            new = jnp.where(barred | (faces[number] < 0), -1.0, share @ chances[:, number])
-            values, places = jax.lax.top_k(jnp.concatenate([best.probabilities, new]), top)
-            return Prediction(jnp.concatenate([best.faces, faces[number]])[places], values)
+        def merge(state: tuple[Array, Prediction], shares: Array, seen: Array) -> Any:
+            barred = (seen[None] >> jnp.arange(_FACES_AT_ONCE, dtype=jnp.uint64)[:, None]) & 1 == 1
+            barred |= faces[number, :, None] < 0
+            new = jnp.where(barred, -1.0, chances[:, number].T @ shares)
+            merged = jax.lax.scan(_insert, state[1], (faces[number], new))[0]
+            return jnp.zeros_like(state[0]), merged
 
-        units = (shares, seen_in(number), best)
-        return number + 1, jax.lax.map(merge, units, batch_size=block_size(_UNITS_AT_ONCE))
+        waiting = undecided(number, best), best
+        units = shares.T, seen_in(number)
+        return number + 1, until_done(merge, lambda s: s[0], waiting, *units, width=_LANES)[1]
 
-    def undecided(state: tuple[Array, Prediction]) -> Array:
-        number, best = state
-        open_to_rest = best.probabilities[:, -1] < shares @ ceilings[:, number]
-        return (number < len(faces)) & jnp.any(open_to_rest)
-
-    shape = (data.n_rows, top)
+    shape = (top, data.n_rows)
     none = Prediction(jnp.full(shape, -1, jnp.int32), jnp.full(shape, -1.0))
-    best = jax.lax.while_loop(undecided, consider, (jnp.zeros((), int), none))[1]
-    return Prediction(best.faces, jnp.maximum(best.probabilities, 0.0) + 0 * shares[:, :1])
+    best = jax.lax.while_loop(
+        lambda state: (state[0] < len(faces)) & undecided(*state).any(),
+        consider,
+        (jnp.zeros((), int), none),
+    )[1]
+    return Prediction(best.faces.T, jnp.maximum(best.probabilities.T, 0.0) + 0 * shares[:, :1])
+
+
+def _insert(best: Prediction, candidate: tuple[Array, Array]) -> tuple[Prediction, None]:
+    """Put one face into each column's sorted list. XLA's `top_k` sorts, and is far slower."""
+    face, chance = candidate[0], candidate[1][None]
+    faces = jnp.pad(best.faces[:-1], [(1, 0), (0, 0)])
+    above = jnp.pad(best.probabilities[:-1], [(1, 0), (0, 0)], constant_values=jnp.inf)
+    faces = jnp.where(chance > above, faces, face)
+    faces = jnp.where(chance > best.probabilities, faces, best.faces)
+    return Prediction(faces, jnp.clip(chance, best.probabilities, above)), None

@@ -53,16 +53,14 @@ class Rolling(Plan[Rolls]):
         check_size("the number of rolls", (strips or rows) * width, most=MAX_SLOTS)
         units = jnp.diff(jnp.round(jnp.cumsum(self.units)), prepend=0.0).astype(int)
         live = jnp.arange(rows) < units.sum()
-        # With one aperture, `jnp.repeat` is a constant that XLA takes minutes to fold.
-        group = jnp.searchsorted(jnp.cumsum(units), jnp.arange(rows), "right")
-        apertures = self.apertures.astype(int)[group] * live
+        apertures = self.apertures.astype(int)[_run_numbers(units, rows)] * live
         type_key, roll_key = jax.random.split(key)
         types = draw_from(type_key, mixture.weights[None], jnp.zeros(rows, int))
 
         owners, left, fits = None, apertures, apertures.max() <= width
         if strips is not None:
             own = -(-apertures // width)
-            owners = jnp.repeat(jnp.arange(rows, dtype=jnp.int32), own, total_repeat_length=strips)
+            owners = _run_numbers(own, strips)
             earlier = jnp.arange(strips) - (jnp.cumsum(own) - own)[owners]
             left, types = apertures[owners] - earlier * width, types[owners]
             fits = own.sum() <= strips
@@ -88,6 +86,12 @@ class Rolling(Plan[Rolls]):
 
     def trimmed(self, data: Rolls) -> Rolls:
         return data.first(int(np.round(self.units.sum(-1).max())))
+
+
+def _run_numbers(lengths: Array, size: int) -> Array:
+    """Each i, `lengths[i]` times. With one run, XLA would fold `jnp.repeat` for many seconds."""
+    ends = jnp.zeros(size, jnp.int32).at[jnp.cumsum(lengths)].add(1, mode="drop")
+    return jnp.minimum(jnp.cumsum(ends, dtype=jnp.int32), len(lengths) - 1)
 
 
 def draw_from(key: Array, dice: Array, which: Array) -> Array:

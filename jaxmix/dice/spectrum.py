@@ -12,9 +12,8 @@ from jaxmix.dice.pairs import Pairs, influence
 from jaxmix.numerics.eigenvectors import Eigenpairs, arbitrary, top_eigenpairs
 from jaxmix.numerics.sparse import each
 
-ROUGH = 0.05
-"""A relative residual that is small enough for a test, or for a start."""
-
+# A relative residual for a test or a start. At 0.05, the search can stop at the second eigenvector.
+_ROUGH = 0.01
 _ROUGH_STEPS = 40
 _FOLDS = 5
 _THRESHOLD = 4.3  # standard errors, well past the 3.5 that one die passes 1% of the time
@@ -93,7 +92,7 @@ def _evidence(sums: Array) -> Array:
 
 
 def spectrum(
-    data: Rolls, d: int, tolerance: Any = ROUGH, max_steps: Any = _ROUGH_STEPS
+    data: Rolls, d: int, tolerance: Any = _ROUGH, max_steps: Any = _ROUGH_STEPS
 ) -> Spectrum:
     """The d leading directions of the data.
 
@@ -107,7 +106,7 @@ def spectrum(
         fold, sums, _ = state
         share = _held_out_share(data, fold)
         rest = Pairs.of(data, weights * (1 - share))
-        vectors = _eigenpairs(rest, start, ROUGH, _ROUGH_STEPS).vectors
+        vectors = _eigenpairs(rest, start, _ROUGH, _ROUGH_STEPS).vectors
         scores = pairs.standardised(_scale(rest)[None] * vectors)
         return fold + 1, sums + _agreement(data, share, scores), vectors
 
@@ -118,8 +117,9 @@ def spectrum(
     _, sums, vectors = jax.lax.while_loop(
         in_doubt, hold_out, (jnp.zeros((), int), jnp.zeros((5, d)), start)
     )
-    # A little of the first start stands in for any vector that the fold could not give.
-    top = _eigenpairs(pairs, vectors + 1e-3 * start / data.n_real**0.5, tolerance, max_steps)
+    # The first start stands in for any vector that the fold could not give.
+    given = jnp.sum(vectors**2, axis=1, keepdims=True) > 0.5
+    top = _eigenpairs(pairs, jnp.where(given, vectors, start), tolerance, max_steps)
 
     scale = _scale(pairs)[None]
     whiten = jnp.where(top.values > 1e-10, top.values**-0.5, 0.0)[:, None]

@@ -1,5 +1,8 @@
 """Where EM starts: each row's chance of each type, as k by rows."""
 
+import functools
+from collections.abc import Callable, Sequence
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -15,15 +18,18 @@ _DOUBT = 0.1  # the share of a start that is spread evenly, so that EM can overr
 _LLOYD_STEPS = 10
 
 
-def numbered_start(data: Rolls, found: Spectrum, n_kinds: int, number: Array) -> Array:
-    """Start 0 is from the third moments. Then come clusters and random dice, by turns."""
-    key = jax.random.key(number)
-    kinds = [
-        lambda: from_mixture(data, found, independent_dice(data, found, jnp.sum(found.signal > 0))),
-        lambda: _from_clusters(data, found, key),
-        lambda: from_mixture(data, found, _random_dice(found, key)),
-    ]
-    types: Array = jax.lax.switch(jnp.where(number > 0, 2 - number % 2, 0), kinds[:n_kinds])
+Start = Callable[[Rolls, Spectrum, Array], Array]
+
+
+def numbered_start(data: Rolls, found: Spectrum, others: Sequence[Start], number: Array) -> Array:
+    """Start 0 is from the third moments. Then come the `others`, by turns."""
+
+    def from_triples() -> Array:
+        return from_mixture(data, found, independent_dice(data, found, jnp.sum(found.signal > 0)))
+
+    kinds = [functools.partial(start, data, found, jax.random.key(number)) for start in others]
+    kind = jnp.where(number > 0, 1 + (number - 1) % len(others), 0)
+    types: Array = jax.lax.switch(kind, [from_triples, *kinds])
     return types
 
 
@@ -33,14 +39,14 @@ def from_mixture(data: Rolls, found: Spectrum, mixture: Mixture, doubt: float = 
     return responsibilities(data, Mixture.unchecked(weights=weights, probabilities=dice))[0]
 
 
-def _random_dice(found: Spectrum, key: Array) -> Mixture:
+def at_random(data: Rolls, found: Spectrum, key: Array) -> Array:
     k, mean = len(found.scores) + 1, found.pairs.mean
     dice = mean[None] * jax.random.uniform(key, (len(mean), k)).T ** 2
     dice /= dice.sum(1, keepdims=True)
-    return Mixture.unchecked(weights=jnp.ones(k) / k, probabilities=dice)
+    return from_mixture(data, found, Mixture.unchecked(weights=jnp.ones(k) / k, probabilities=dice))
 
 
-def _from_clusters(data: Rolls, found: Spectrum, key: Array) -> Array:
+def from_clusters(data: Rolls, found: Spectrum, key: Array) -> Array:
     """k-means on the units' mean scores. Unlike the third moments, it suits collinear dice."""
     k, weights = len(found.scores) + 1, influence(data)
     scores = found.pairs.standardised(found.scores) * found.signal[:, None]

@@ -12,6 +12,7 @@ from jaxmix._core.sizing import bucket
 from jaxmix.dice.data import MAX_APERTURE, Rolls
 from jaxmix.dice.likelihood import check_faces
 from jaxmix.dice.mixture import Mixture
+from jaxmix.numerics.devices import zero_padded
 from jaxmix.numerics.precision import tracing
 from jaxmix.numerics.sparse import MAX_WIDTH
 
@@ -34,10 +35,9 @@ def _padded(data: Rolls) -> Rolls:
         return wide
     if data.owners is None and data.longest > MAX_WIDTH:  # as most data with long records have
         wide = wide.replace(owners=np.arange(strips, dtype=np.int32))
-    spare = [(0, MAX_WIDTH - width), (0, 0)]
     wide = wide.replace(
-        faces=np.pad(data.faces, spare),
-        repeats=np.pad(data.repeats, spare),
+        faces=zero_padded(data.faces, 0, MAX_WIDTH),
+        repeats=zero_padded(data.repeats, 0, MAX_WIDTH),
         longest=_round_up(data.longest, _LONGEST),
     )
     return wide.padded_to(_round_up(data.n_rows)).with_strips(_round_up(strips))
@@ -57,8 +57,8 @@ def widened(estimator: Callable[..., Fit[M]]) -> Callable[..., Fit[M]]:
         if tracing() or data.batch_shape or getattr(init, "batch_shape", ()):
             return estimator(data, *args, **options)
         if isinstance(init, Mixture):
-            spare = [(0, 0), (0, _round_up(n) - n)]
-            options["init"] = init.replace(probabilities=np.pad(init.probabilities, spare))
+            dice = zero_padded(init.probabilities, -1, _round_up(n))
+            options["init"] = init.replace(probabilities=dice)
 
         def cut(fields: dict[str, Any]) -> dict[str, Any]:
             return {name: x[..., :n] if name in _BY_FACE else x for name, x in fields.items()}

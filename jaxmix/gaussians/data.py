@@ -20,8 +20,6 @@ from jaxmix.numerics.precision import as_float, is_concrete, namespace
 MAX_DIMENSION = 100
 MAX_K = 2
 
-_ALIGNMENT = 64
-
 
 class Points(Data):
     """`counts[..., i]` units were seen at `x[..., i, :]`."""
@@ -57,11 +55,6 @@ class Points(Data):
         # Only sampling reads `room`; without it, one compilation serves many single data sets.
         return self.padded_to(bucket(self.n_rows)).replace(room=self.room if batched else None)
 
-    def padded_to(self, n_rows: int) -> Self:
-        if n_rows == self.n_rows or not is_concrete(self):
-            return super().padded_to(n_rows)
-        return self.map_rows(lambda x, axis: _aligned_padding(np.asarray(x), axis, n_rows))
-
     def trimmed(self, like: Self) -> Self:
         return super().trimmed(like).replace(room=like.room)
 
@@ -72,16 +65,6 @@ def _resample_rows(key: Array, counts: Array) -> Array:
     picks = (uniform(jax.random.bits(key, dtype=jnp.uint64), place) * m).astype(jnp.int32)
     rows = jnp.nonzero(counts, size=len(counts))[0].astype(jnp.int32)[picks]
     return jnp.zeros_like(counts).at[rows].add(place < m, mode="promise_in_bounds")
-
-
-def _aligned_padding(values: Any, axis: int, rows: int) -> Any:
-    """Pad with zeros, in memory aligned so that XLA reads it in place instead of copying it."""
-    shape = (*values.shape[:axis], rows, *values.shape[axis + 1 :])
-    size = int(np.prod(shape))
-    memory = np.zeros(size + _ALIGNMENT // 8)
-    padded = memory[-memory.ctypes.data % _ALIGNMENT // 8 :][:size].reshape(shape)
-    padded[tuple(map(slice, values.shape))] = values
-    return padded
 
 
 def points(x: Any, counts: Any = None, *, max_units: int | None = None) -> Points:

@@ -1,19 +1,38 @@
-"""What a CPU takes piece by piece, to stay in its cache, an accelerator takes at once."""
+"""Handing work to a device. What a CPU takes piece by piece, an accelerator takes at once."""
 
+import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax.custom_batching import sequential_vmap
+
+from jaxmix.numerics.precision import is_concrete
 
 T = TypeVar("T")
 
 _ACCELERATOR_FACTOR = 4096
+_ALIGNMENT = 64
 
 
 def block_size(on_cpu: int) -> int:
     """How many items one step of a loop should take, on the device in use."""
     return on_cpu if jax.default_backend() == "cpu" else on_cpu * _ACCELERATOR_FACTOR
+
+
+def zero_padded(x: Any, axis: int, size: int) -> Any:
+    """Pad an axis to `size`. Known values go where XLA can read them without another copy."""
+    shape = list(x.shape)
+    shape[axis] = size
+    if not is_concrete(x):
+        return jnp.pad(x, [(0, new - old) for new, old in zip(shape, x.shape, strict=True)])
+    n_bytes = math.prod(shape) * x.dtype.itemsize
+    memory = np.zeros(n_bytes + _ALIGNMENT, np.uint8)
+    padded = memory[-memory.ctypes.data % _ALIGNMENT :][:n_bytes].view(x.dtype).reshape(shape)
+    padded[tuple(map(slice, x.shape))] = x
+    return padded
 
 
 def in_turn(function: Callable[..., T]) -> Callable[..., T]:

@@ -120,6 +120,15 @@ def test_one_very_long_record_does_no_harm():
         assert dice.fit(data, 2).mixture.distance(truth) < 1.1 * alone
 
 
+def test_a_small_clique_does_not_take_the_place_of_a_die():
+    truth = random_truth(5)
+    faces, _ = draw(5, truth)
+    faces[:20] = N + np.arange(3)
+    fit = dice.fit(dice.rolls(faces), 2)
+    assert fit.diagnostics["signal"] > 0.9  # the clique has the top eigenvector
+    np.testing.assert_allclose(fit.mixture.weights, truth.weights, atol=0.1)
+
+
 def test_a_few_long_records_are_told_apart():
     truth = random_truth(3)
     types = np.arange(10) % 5 // 3

@@ -76,7 +76,7 @@ def test_sample_like_draws_a_unit_for_each_count():
 def test_predict_matches_the_full_table(exclude_seen):
     rng = np.random.default_rng(2)
     mixture = random_mixture(rng, 4, 300)
-    table = rng.multinomial([0, 1, 2, 5, 50, 5000], mixture.probabilities[1])
+    table = rng.multinomial([*[0, 1, 2, 5] * 150, 50, 5000], mixture.probabilities[1])
     table[-1, 2:] += 1  # leaves at most two faces unseen
     data = dice.from_counts(table)
     full = mixture.posterior(data) @ mixture.probabilities * ~(exclude_seen & (table > 0))

@@ -1,3 +1,5 @@
+import re
+
 import jax
 import numpy as np
 import ot
@@ -29,6 +31,18 @@ def test_sparse_products_match_scipy_across_blocks(x64, long_row):
     np.testing.assert_allclose(forward, x @ matrix.T, atol=1e-10)
     np.testing.assert_allclose(backward, y @ matrix, atol=1e-10)
     np.testing.assert_allclose(np.log(multiplied), matrix.log1p().sum(1), atol=1e-10)
+
+
+def test_an_accelerator_takes_a_large_matrix_in_one_block(x64, monkeypatch):
+    def loops():
+        shape = (3, 10**7)
+        arrays = jax.ShapeDtypeStruct(shape, np.int32), jax.ShapeDtypeStruct(shape, np.uint8)
+        sums = jax.make_jaxpr(lambda *x: Strips(*x, None, (10**7, 9)).row_sums(lambda e: e.values))
+        return re.findall(r"length=(\d+)", str(sums(*arrays)))
+
+    assert sorted(loops()) == ["3", "611"]
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert loops() == ["3"]
 
 
 def symmetric(rng, *shape):

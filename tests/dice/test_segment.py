@@ -27,7 +27,7 @@ def test_exact_pairs_give_r_v_and_the_segment_but_no_weights(exact, method):
 @pytest.mark.parametrize("method", METHODS)
 def test_exact_triples_give_the_dice(exact, method):
     fit = dice.fit_segment(exact(TRUTH, 3), 2, method)
-    assert fit.status == jm.Status.OK
+    assert (fit.status, fit.unidentified) == (jm.Status.OK, None)
     np.testing.assert_allclose(fit.mixture.weights, TRUTH.weights, atol=1e-6)
     np.testing.assert_allclose(fit.mixture.probabilities, ENDS, atol=1e-6)
 
@@ -62,13 +62,11 @@ def test_one_very_long_record_claims_no_die():
 def test_a_continuum_is_learnt_better_than_two_dice_could():
     ends = np.random.default_rng(1).dirichlet(np.ones(50), 2)
     truth = dice.Segment(ends, coins.Mixture(np.full(40, 1 / 40), np.linspace(0, 1, 40)))
-    data = truth.sample(0, 30_000, 5)
-    fit = dice.fit_segment(data)
+    fit = dice.fit_segment(truth.sample(0, 30_000, 5))
     assert fit.status == jm.Status.OK
     # Two spikes are at least 1/8 of the segment's length from a uniform distribution.
     assert fit.mixture.distance(truth) < 0.5 * abs(ends[0] - ends[1]).sum() / 2 / 8
-    with pytest.raises(ValueError, match="only K moments"):
-        jm.bootstrap(0, data, dice.fit_segment)
+    assert "bootstrap" in fit.unidentified
 
 
 def test_simulation_aligns_the_ends():
