@@ -15,7 +15,7 @@ from jax import Array
 from jaxmix import coins
 from jaxmix._core.results import Fit
 from jaxmix.coins.likelihood import log_binomial
-from jaxmix.numerics.devices import block_size
+from jaxmix.numerics.devices import over
 
 N_ATOMS = 64
 
@@ -44,7 +44,7 @@ def _stretched_beta(data: coins.Histogram, like: coins.Mixture) -> tuple[Array, 
         cells = jax.nn.logsumexp(log_binomial(data.heads, data.tosses, biases), axis=1)
         return data.counts @ (cells - jnp.log(N_ATOMS))
 
-    values = jax.lax.map(log_likelihood, candidates, batch_size=min(block_size(1), len(candidates)))
+    values = over(log_likelihood, candidates)
     return jax.nn.softmax(values) @ candidates, values.max()
 
 

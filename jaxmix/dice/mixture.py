@@ -17,6 +17,7 @@ from jaxmix.dice.distinctive import listed
 from jaxmix.dice.likelihood import log_orderings, log_sequence
 from jaxmix.dice.prediction import Prediction, likeliest
 from jaxmix.dice.sampling import Rolling, draw_from
+from jaxmix.numerics.devices import over
 from jaxmix.numerics.precision import as_float, is_concrete
 from jaxmix.numerics.sparse import each
 from jaxmix.numerics.transport import transport_cost
@@ -69,9 +70,8 @@ class Dice(BaseMixture[Rolls]):
             raise ValueError(f"other has {other.n_faces:,} faces, not {self.n_faces:,}")
 
         def from_die(i: Array) -> Array:
-            return each(
-                lambda j: jnp.abs(self.die(i) - other.die(j)).sum() / 2, jnp.arange(other.k)
-            )
+            die = self.die(i)
+            return over(lambda j: jnp.abs(die - other.die(j)).sum() / 2, jnp.arange(other.k))
 
         return each(from_die, jnp.arange(self.k))
 

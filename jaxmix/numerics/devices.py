@@ -35,6 +35,13 @@ def zero_padded(x: Any, axis: int, size: int) -> Any:
     return padded
 
 
+def over(function: Callable[[Any], T], stack: Any) -> T:
+    """Map over a first axis: in a loop on a CPU, and at once on an accelerator."""
+    on_cpu = jax.default_backend() == "cpu"
+    mapped: T = jax.lax.map(function, stack) if on_cpu else jax.vmap(function)(stack)
+    return mapped
+
+
 def in_turn(function: Callable[..., T]) -> Callable[..., T]:
     """Make `vmap` of a function loop over the members on a CPU. An accelerator takes them all."""
     return sequential_vmap(function) if jax.default_backend() == "cpu" else function
