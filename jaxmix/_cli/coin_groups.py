@@ -151,6 +151,8 @@ def _show_rows(by: str, data: coins.Histogram, columns: dict[str, Any], status: 
 def _show_footer(fits: Fits, request: Request, count: int, resamples: Counter[str]) -> None:
     for name, n in report.tally(fits.status).items():
         say(f"{name}, {counted(n, 'group')}: {report.message(Status[name])}")
+    if request.k is None:
+        say("The mean and standard deviation are those of the biases within each group.")
     if request.k == "auto":
         say(f"Each group has the k with the lowest BIC, up to {report.MOST_TRIED}.")
     if count:

@@ -167,7 +167,7 @@ def test_measurements_are_found_without_their_names(text, expected, saved):
         ("heads,tosses\n", "no rows"),
         ("1,3\n2,3\n", "no header"),
         ("", "is empty"),
-        (b"\x1f\x8b\x08\0\0", "is not CSV text"),
+        (b"\x1f\x8b\x08\0\0", "is not plain text"),
         (SAVED["xlsx"][:500], "not a readable xlsx"),
         (SAVED["Parquet"][:500], "damaged Parquet"),
         (workbook(a=[["a\nb"], ["heads", "tosses"], [1, "#N/A"]]), "row 3, column 'tosses': '#N/A"),

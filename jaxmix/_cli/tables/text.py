@@ -1,5 +1,6 @@
 """From a text file's bytes to UTF-8 whose lines Polars can split."""
 
+import logging
 import re
 
 from jaxmix._cli.options import Source
@@ -24,14 +25,15 @@ def _line(raw: bytes, position: int) -> int:
 def _refuse_binary(raw: bytes, source: Source) -> None:
     if (position := raw.find(0)) >= 0:
         raise ValueError(
-            f"{source.name} is not CSV text, Parquet or xlsx: line {_line(raw, position)} has a "
-            "NUL character. Save it as CSV in UTF-8."
+            f"{source.name} is not plain text: line {_line(raw, position)} has a NUL character. "
+            "Save it as UTF-8 text, such as CSV."
         )
 
 
 def _decoded(raw: bytes, source: Source) -> str:
     from bs4 import UnicodeDammit  # slow to import
 
+    logging.getLogger("bs4.dammit").disabled = True  # it tells of replacements, which we refuse
     try:
         if source.encoding:
             return raw.decode(source.encoding).removeprefix("\ufeff")
@@ -45,6 +47,6 @@ def _decoded(raw: bytes, source: Source) -> str:
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{source.name}, line {_line(raw, error.start)}: the byte {raw[error.start]:#x} is not "
-            f"{source.encoding or 'UTF-8'} text. Save the file as CSV in UTF-8, or name its "
+            f"{source.encoding or 'UTF-8'} text. Save the file as UTF-8, or name its "
             "encoding, as in --encoding cp1251."
         ) from None
