@@ -179,6 +179,7 @@ def _draw(ax: Any, by: str, labels: Any, mixture: coins.Mixture, *, spikes: bool
         ax.set_xlabel("Mean bias, and one standard deviation each way")
     if named:
         ax.set_yticks(rows, list(map(literal, labels[order])))
+        ax.set_ylim(-0.6, max(len(order), 1) - 0.4)
     ax.set_ylabel(literal(by) + ("" if named else ", ranked by mean bias"))
     if unfitted := len(labels) - len(order):
         ax.set_title(f"{counted(unfitted, 'group')} with no fit", loc="right", color="grey")

@@ -20,6 +20,7 @@ from jaxmix.numerics.precision import as_float, is_concrete
 
 MAX_COINS = 2**53
 MAX_ROWS = 2**24
+MAX_OUTCOMES = 2**21
 
 
 def cell_chances(mixture: Any, heads: Array, tosses: Array) -> Array:
@@ -54,7 +55,7 @@ class Tossing(Plan[Histogram]):
                 check_size("m", size.item(), most=MAX_COINS)
         coins = np.max(m) if is_concrete(m) and not by_cell else np.inf
         room = Room.needed(sum(apertures) + len(apertures), coins)
-        check_size("the number of possible outcomes", room.rows, most=MAX_ROWS)
+        _check_room(room)
         return cls(m, shares / shares.sum(), apertures, room)
 
     def expected(self, mixture: Any) -> Histogram:
@@ -72,11 +73,18 @@ class Tossing(Plan[Histogram]):
         return _coin_by_coin(key, mixture, jnp.asarray(self.apertures, float), coins, self.room)
 
 
+def _check_room(room: Room) -> None:
+    if room.by_coin:
+        check_size("the number of coins to draw one by one", room.rows, most=MAX_ROWS)
+    else:
+        check_size("the number of possible outcomes", room.rows, most=MAX_OUTCOMES)
+
+
 def draw_like(key: Array, mixture: Any, data: Histogram, room: Room | None) -> Histogram:
     """As many coins at each aperture as in `data`, to the nearest whole coin."""
     if room is None:
         raise ValueError("data built under a trace with counts need max_tosses= to be sampled like")
-    check_size("the number of possible outcomes", room.rows, most=MAX_ROWS)
+    _check_room(room)
     starts, coins = aperture_runs(data.tosses, data.counts)
     coins = jnp.diff(jnp.round(jnp.cumsum(jnp.where(starts, coins, 0.0))), prepend=0.0)
     if room.by_coin:
