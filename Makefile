@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN = $(CURDIR)/.venv/bin
 
-.PHONY: example test lint bench wheel
+.PHONY: example test lint bench gpu wheel
 
 example: .venv/core
 	.venv/bin/jaxmix coins examples/saxony.csv --k 2
@@ -19,6 +19,10 @@ lint: .venv/dev
 # For example, make bench CASES="coins/hard dice"
 bench: .venv/bench
 	.venv/bin/python -m bench $(CASES)
+
+# On a machine with JAX for CUDA: check the GPU against the CPU, then run the benchmarks on it.
+gpu:
+	$(PYTHON) -m bench.gpu
 
 # Build the wheel into dist/, install it outside the checkout, and run the example there.
 wheel: .venv/core

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from hypothesis import settings
 
+from bench.gpu import as_on_a_gpu
 from jaxmix._cli import main
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -63,7 +64,8 @@ def lowers_for_cuda(x64):
             return jax.tree.leaves(jax.vmap(function)(*tree.unflatten(arrays)))
 
         arrays, tree = jax.tree.flatten(batch)
-        module = jax.export.export(jax.jit(leaves), platforms=["cuda"])(*arrays).mlir_module()
+        with as_on_a_gpu():
+            module = jax.export.export(jax.jit(leaves), platforms=["cuda"])(*arrays).mlir_module()
         for banned in ("callback", "geev", "gees", "lapack"):
             assert banned not in module
 

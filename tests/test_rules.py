@@ -1,5 +1,6 @@
 """The six rules that every call follows, tried on coins."""
 
+import ast
 import gc
 import os
 import subprocess
@@ -13,9 +14,8 @@ import numpy as np
 import pytest
 
 import jaxmix as jm
-from jaxmix import Status, coins, numerics
+from jaxmix import Status, coins
 from jaxmix._core import compiling
-from jaxmix._core.sizing import chunk_size
 
 TRUTH = coins.Mixture([0.4, 0.6], [0.4, 0.6])
 TWO = partial(coins.fit, k=2)
@@ -79,68 +79,21 @@ def test_several_devices_give_the_same_replicates():
     np.testing.assert_allclose(np.array(printed.split(), float), here.log_likelihood, 1e-12)
 
 
-def test_an_accelerator_gets_far_larger_chunks():
-    assert chunk_size(100, "gpu") >= 100 * chunk_size(100, "cpu")
-    assert chunk_size(2**24, "gpu") * 2**24 <= 2**30
-    assert chunk_size(2**40, "gpu") == chunk_size(2**30, "cpu") == 1
-
-
-KERNELS = {
-    "mle": TWO,
-    "moments": partial(TWO, method="moments"),
-    "program (P)": partial(TWO, method="moments", moment_error=1e-3),
-    "adaptive": coins.fit_distribution,
-    "least squares": partial(coins.fit_distribution, method="least_squares"),
-    "bounds": lambda data: coins.bounds(data, lambda bias: bias, (1, 5)),
-    "data": lambda data: (
-        coins.histogram(data.counts, data.counts),
-        coins.moments(data, 3),
-        coins.aperture_test(data),
-    ),
-    "samplers": lambda data: (
-        data.resample(0),
-        TRUTH.sample_like(0, data),
-        TRUTH.sample(0, 9, 10**5),
-    ),
-    "posteriors": lambda data: (
-        TRUTH.posterior(data),
-        TRUTH.posterior_quantile(data.counts, 200, 0.5),
-    ),
-    "blocks": lambda data: numerics.simplex_least_squares(
-        numerics.vandermonde(data.counts, 4), numerics.hankel(data.counts)[0]
-    ),
-    "bootstrap": lambda data: jm.bootstrap(0, data, TWO, n_resamples=9),
-    "simulate": lambda data: jm.simulate(0, TRUTH, TWO, m=data.m, aperture=5, n_replicates=9),
-}
-
-
-@pytest.mark.parametrize("name", KERNELS)
-def test_kernels_lower_for_cuda(name, lowers_for_cuda):
-    lowers_for_cuda(KERNELS[name], coins.from_counts(COUNTS[:4]))
-
-
-@pytest.mark.parametrize(
-    "unfit", [jnp.linalg.eigvals, lambda x: jax.pure_callback(abs, x, x, vmap_method="sequential")]
-)
-def test_the_cuda_check_can_fail(unfit, lowers_for_cuda):
-    with pytest.raises((AssertionError, ValueError, NotImplementedError)):
-        lowers_for_cuda(unfit, np.ones((2, 3, 3)))
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_a_program_that_leaves_the_cache_returns_its_memory_maps():
+def test_old_programs_are_unloaded_and_return_their_memory_maps(monkeypatch):
     def n_maps():
         gc.collect()
         return len(Path("/proc/self/maps").read_text().splitlines())
 
-    cache = compiling.executable.cache
-    known = set(cache)
-    coins.moments(coins.from_counts(np.ones(40)), 9)
-    (key,) = set(cache) - known
-    held, size = n_maps(), cache.currsize
-    n_kernels = cache.pop(key).n_kernels
-    assert cache.currsize < size - n_kernels
-    assert held - n_maps() >= n_kernels > 0
+    monkeypatch.setattr(compiling, "loaded", {})
+    data = coins.from_counts(np.ones(40))
+    coins.moments(data, 1)
+    coins.moments(data, 9)
+    held = n_maps()
+    monkeypatch.setattr(compiling, "MAX_KERNELS", 0)
+    assert coins.moments(data, 1)[1] == pytest.approx(0.5)
+    assert len(compiling.loaded) == 1
+    assert n_maps() < held
 
 
 @pytest.mark.parametrize(
@@ -154,3 +107,9 @@ def test_a_program_that_leaves_the_cache_returns_its_memory_maps():
 def test_what_is_not_a_real_number_is_refused(column, cause):
     with pytest.raises(ValueError, match=f"heads must .*{cause}"):
         coins.histogram(column, 5)
+
+
+def test_editors_see_every_lazy_export():
+    stub = ast.parse(Path(jm.__file__).with_suffix(".pyi").read_text())
+    homes = {node.names[0].name: node.module for node in stub.body}
+    assert homes == dict.fromkeys(jm._PACKAGES) | jm._HOMES

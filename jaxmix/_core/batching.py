@@ -15,6 +15,7 @@ from jaxmix._core.compiling import Specs, executable, measure, member
 from jaxmix._core.program import Call
 from jaxmix._core.progress import progress_bar
 from jaxmix._core.sizing import MEMORY_BUDGET, chunk_size, n_bytes
+from jaxmix.numerics import devices
 
 
 def _specs(call: Call) -> Specs:
@@ -22,20 +23,13 @@ def _specs(call: Call) -> Specs:
     return tuple(jax.ShapeDtypeStruct(shape, jnp.result_type(x)) for shape, x in pairs)
 
 
-def _devices() -> list[Any]:
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    if chosen is None or isinstance(chosen, str):
-        return list(jax.local_devices(backend=chosen))
-    return [chosen]
-
-
 def _workers() -> list[Any]:
     """A device for each thread: every device, and on a CPU every core that we may use."""
-    devices = _devices()
-    if devices[0].platform != "cpu":
-        return devices
+    chosen = devices.in_use()
+    if not devices.is_cpu():
+        return chosen
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return [devices[i % len(devices)] for i in range(max(cores or 1, len(devices)))]
+    return [chosen[i % len(chosen)] for i in range(max(cores or 1, len(chosen)))]
 
 
 def result_shapes(call: Call) -> Any:
@@ -69,7 +63,7 @@ def run_traced(call: Call, batch: int | None = None) -> Any:
 
 def default_batch(call: Call) -> int:
     """Members to hold at once on the device in use."""
-    return chunk_size(measure(call.program, _specs(call))[1], _devices()[0].platform)
+    return chunk_size(measure(call.program, _specs(call))[1], devices.platform())
 
 
 def _rows(array: Any, shape: tuple[int, ...], own: tuple[int, ...], span: slice, chunk: int) -> Any:
@@ -101,7 +95,7 @@ def run_direct(call: Call, batch: int | None = None, progress: bool = False) -> 
     program, specs = call.program, _specs(call)
     if not call.shape:
         return jax.tree.map(
-            np.array, executable(program, specs, 1, _devices()[0]).run(*call.arrays)
+            np.array, executable(program, specs, 1, devices.in_use()[0])(*call.arrays)
         )
 
     size = math.prod(call.shape)
@@ -125,7 +119,7 @@ def run_direct(call: Call, batch: int | None = None, progress: bool = False) -> 
         for device in set(workers[: len(spans)])
     }
     for device in workers[: len(spans)]:
-        idle.put((executable(program, specs, chunk, device).run, placed[device]))
+        idle.put((executable(program, specs, chunk, device), placed[device]))
 
     def work(span: slice) -> int:
         compiled, arrays = worker = idle.get()

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import cachetools
 import jax
 
 from jaxmix._core.program import Program
@@ -39,6 +38,11 @@ class Executable(NamedTuple):
     n_kernels: int
 
 
+loaded: dict[Any, Executable] = {}
+"""The programs in memory, from the one that was used longest ago."""
+_LOADING = threading.RLock()
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def member(program: Program, *arrays: Any) -> Any:
     """The program, traced once for all the batches and callers that use it."""
@@ -67,12 +71,7 @@ def _options(program: Program, specs: Specs, platform: str) -> dict[str, Any]:
     return _UNBATCHED | _QUICK if small else {}
 
 
-@cachetools.cached(
-    cachetools.LRUCache(MAX_KERNELS, getsizeof=lambda x: min(x.n_kernels + 1, MAX_KERNELS)),
-    lock=threading.Lock(),
-)
-def executable(program: Program, specs: Specs, chunk: int, device: Any) -> Executable:
-    """The program for `chunk` members at once; for one, without a batch axis."""
+def _compile(program: Program, specs: Specs, chunk: int, device: Any) -> Executable:
     leading = [(chunk,) if batched and chunk > 1 else () for batched in program.batched]
     inputs = [
         jax.ShapeDtypeStruct(axes + spec.shape, spec.dtype)
@@ -89,3 +88,13 @@ def executable(program: Program, specs: Specs, chunk: int, device: Any) -> Execu
             return jax.block_until_ready(compiled(*arrays))
 
     return Executable(alone if _BATCHED_LAPACK.search(text) else compiled, text.count(" fusion("))
+
+
+def executable(program: Program, specs: Specs, chunk: int, device: Any) -> Callable[..., Any]:
+    """The program for `chunk` members at once; for one, without a batch axis."""
+    key = program, specs, chunk, device
+    with _LOADING:
+        found = loaded[key] = loaded.pop(key) if key in loaded else _compile(*key)
+        while sum(x.n_kernels + 1 for x in loaded.values()) > MAX_KERNELS + found.n_kernels + 1:
+            del loaded[next(iter(loaded))]
+    return found.run

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxmix._core.keys import Key
 from jaxmix._core.records import Record
+from jaxmix.numerics import devices
 
 _ARRAYS = (np.ndarray, jax.Array, jax.ShapeDtypeStruct)
 
@@ -65,6 +66,8 @@ class Program(NamedTuple):
     tree: Any
     slots: tuple[_Constant | _ByIdentity | None, ...]
     batched: tuple[bool, ...]
+    platform: str
+    """Kernels lay themselves out for it as they are traced."""
 
     def __call__(self, *arrays: Any) -> Any:
         remaining = iter(arrays)
@@ -112,5 +115,7 @@ def split(function: Callable[..., Any], arguments: dict[str, Any]) -> Call:
             else:
                 slots.append(_ByIdentity(leaf))
     batched = tuple(np.ndim(x) > len(own) for x, own in zip(arrays, member_shapes, strict=True))
-    program = Program(function, jax.tree.structure(opened), tuple(slots), batched)
+    program = Program(
+        function, jax.tree.structure(opened), tuple(slots), batched, devices.platform()
+    )
     return Call(program, arrays, member_shapes, batch_shape(arguments))

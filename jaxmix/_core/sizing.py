@@ -5,6 +5,8 @@ from typing import Any
 
 from jax.extend.core import jaxprs_in_params
 
+from jaxmix.numerics.devices import is_cpu
+
 MEMORY_BUDGET = 4 * 2**30
 """The most bytes that the results of one call may take."""
 
@@ -33,11 +35,11 @@ def n_bytes(shaped: Any) -> int:
 
 
 def largest_array(jaxpr: Any) -> int:
-    """Bytes of the largest value computed, outside kernels that tile a batch for themselves."""
+    """Bytes of the largest value computed, outside kernels that tile a batch for a CPU."""
     largest = 0
     for equation in jaxpr.eqns:
         sizes = [n_bytes(out.aval) for out in equation.outvars if hasattr(out.aval, "dtype")]
-        if equation.primitive.name != "custom_vmap_call":
+        if equation.primitive.name != "custom_vmap_call" or not is_cpu():
             sizes += map(largest_array, jaxprs_in_params(equation.params))
         largest = max(largest, 0, *sizes)
     return largest

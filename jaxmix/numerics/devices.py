@@ -17,9 +17,25 @@ _ACCELERATOR_FACTOR = 4096
 _ALIGNMENT = 64
 
 
+def in_use() -> list[Any]:
+    """Where a call runs: on the device that the caller chose, or on all of the default kind."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    if chosen is None or isinstance(chosen, str):
+        return list(jax.local_devices(backend=chosen))
+    return [chosen]
+
+
+def platform() -> str:
+    return str(in_use()[0].platform)
+
+
+def is_cpu() -> bool:
+    return platform() == "cpu"
+
+
 def block_size(on_cpu: int) -> int:
     """How many items one step of a loop should take, on the device in use."""
-    return on_cpu if jax.default_backend() == "cpu" else on_cpu * _ACCELERATOR_FACTOR
+    return on_cpu if is_cpu() else on_cpu * _ACCELERATOR_FACTOR
 
 
 def zero_padded(x: Any, axis: int, size: int) -> Any:
@@ -44,4 +60,4 @@ def over(function: Callable[[Any], T], stack: Any) -> T:
 
 def in_turn(function: Callable[..., T]) -> Callable[..., T]:
     """Make `vmap` of a function loop over the members on a CPU. An accelerator takes them all."""
-    return sequential_vmap(function) if jax.default_backend() == "cpu" else function
+    return sequential_vmap(function) if is_cpu() else function

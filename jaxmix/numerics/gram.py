@@ -8,6 +8,7 @@ from jax import Array
 from jax.scipy.linalg import cho_solve
 
 from jaxmix.numerics.definite import factor
+from jaxmix.numerics.devices import is_cpu
 from jaxmix.numerics.lanes import lengthwise, settle
 
 Solve = Callable[[Array], Array]
@@ -23,7 +24,7 @@ _BLOCK = 16
 
 def _cholesky(matrix: Array) -> Array:
     n = len(matrix)
-    if n <= UNTHREADED or jax.default_backend() != "cpu":
+    if n <= UNTHREADED or not is_cpu():
         return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
     size = n + -n % _BLOCK
 

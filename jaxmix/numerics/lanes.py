@@ -13,10 +13,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_batching import custom_vmap
 
+from jaxmix.numerics.devices import block_size, is_cpu
+
 T = TypeVar("T")
 
 _VECTOR = 64  # XLA vectorises no loop shorter than this
-_ACCELERATOR_LANES = 2**16
 
 
 def lanewise(kernel: Callable[..., T]) -> Callable[..., T]:
@@ -78,7 +79,7 @@ def settle(tree: T, uses: int = 1) -> T:
     Small arrays are not worth that, unless each entry has many `uses`.
     """
     size = max(x.size for x in jax.tree.leaves(tree))
-    if jax.default_backend() != "cpu" or size * uses < _VECTOR:
+    if not is_cpu() or size * uses < _VECTOR:
         return tree
     never = jax.lax.optimization_barrier(jnp.array(False))
     return jax.lax.while_loop(
@@ -93,39 +94,26 @@ def lengthwise(matrix: Array) -> Array:
     return settle(matrix.T).T if matrix.shape[0] > matrix.shape[1] else settle(matrix)
 
 
-def _on_platform(run: Callable[[int], T], width: int, available: int) -> T:
-    """Run with tiles of `width` lanes on a CPU, and with far wider ones on an accelerator."""
-    if jax.default_backend() != "cpu":
-        width *= _ACCELERATOR_LANES // _VECTOR
-    return run(min(width, available))
-
-
 def tiled(kernel: Callable[..., T], *args: Any, width: int) -> T:
-    """`kernel(*args)`, computed `width` lanes at a time so that its arrays stay in cache."""
+    """`kernel(*args)`, computed `width` lanes at a time on a CPU, so that it stays in cache."""
     size = n_lanes(args)
+    width = block_size(width)
+    if width >= size:
+        return kernel(*args)
 
-    def run(width: int) -> T:
-        if width == size:
-            return kernel(*args)
+    def tile(start: Array) -> Any:
+        def cut(x: Array) -> Array:
+            return x if x.shape[-1] == 1 else jax.lax.dynamic_slice_in_dim(x, start, width, -1)
 
-        def tile(start: Array) -> T:
-            def cut(x: Array) -> Array:
-                return x if x.shape[-1] == 1 else jax.lax.dynamic_slice_in_dim(x, start, width, -1)
+        return jax.tree.map(lambda x: widen(x, width), kernel(*jax.tree.map(cut, args)))
 
-            return jax.tree.map(lambda x: widen(x, width), kernel(*jax.tree.map(cut, args)))  # type: ignore[no-any-return]
+    def join(x: Array) -> Array:
+        x = jax.lax.collapse(jnp.moveaxis(x, 0, -2), -2)
+        whole = size // width * width  # the last tile slid back to stay in bounds
+        return x if whole == size else jnp.concatenate([x[..., :whole], x[..., whole - size :]], -1)
 
-        def join(x: Array) -> Array:
-            x = jax.lax.collapse(jnp.moveaxis(x, 0, -2), -2)
-            whole = size // width * width  # the last tile slid back to stay in bounds
-            return (
-                x
-                if whole == size
-                else jnp.concatenate([x[..., :whole], x[..., whole - size :]], -1)
-            )
-
-        return jax.tree.map(join, jax.lax.map(tile, jnp.arange(0, size, width)))  # type: ignore[no-any-return]
-
-    return _on_platform(run, width, size)
+    joined: T = jax.tree.map(join, jax.lax.map(tile, jnp.arange(0, size, width)))
+    return joined
 
 
 def until_done(
@@ -133,41 +121,35 @@ def until_done(
 ) -> T:
     """Repeat `state = advance(state, *inputs)` on the lanes that are `pending`, and only on them.
 
-    Each pass packs those lanes into tiles of `width`, so easy members never wait for hard ones.
+    Each pass packs those lanes into tiles, of `width` on a CPU, so easy members never wait for
+    hard ones.
     """
     size = n_lanes((state, inputs))
+    width = block_size(width)
+
+    def whole(state: T) -> T:
+        return select(pending(state), advance(state, *inputs), state)
+
+    def packed(state: T) -> T:
+        waiting = pending(state)
+        count, queue = jnp.sum(waiting), jnp.nonzero(waiting, size=size)[0]
+
+        def tile(i: Array, state: T) -> Any:
+            # A short tile repeats its last lane, which then writes the same answer twice.
+            lanes = queue[jnp.minimum(i * width + jnp.arange(width), count - 1)]
+
+            def take(x: Array) -> Array:
+                return x if x.shape[-1] == 1 else x.at[..., lanes].get(mode="promise_in_bounds")
+
+            def put(x: Array, new: Array) -> Array:
+                return x.at[..., lanes].set(widen(new, width), mode="promise_in_bounds")
+
+            return jax.tree.map(put, state, advance(*jax.tree.map(take, (state, *inputs))))
+
+        done: T = jax.lax.fori_loop(0, (count + width - 1) // width, tile, state)
+        return done
+
     state = jax.tree.map(lambda x: widen(x, size), state)
-
-    def run(width: int) -> T:
-        def whole(state: T) -> T:
-            return select(pending(state), advance(state, *inputs), state)
-
-        def packed(state: T) -> T:
-            waiting = pending(state)
-            count = jnp.sum(waiting)
-            queue = jnp.nonzero(waiting, size=size + width)[0]
-
-            def tile(i: Array, state: T) -> T:
-                # A short tile repeats its last lane, which then writes the same answer twice.
-                lanes = queue[jnp.minimum(i * width + jnp.arange(width), count - 1)]
-                old, own = jax.tree.map(
-                    lambda x: (
-                        x if x.shape[-1] == 1 else x.at[..., lanes].get(mode="promise_in_bounds")
-                    ),
-                    (state, inputs),
-                )
-                return jax.tree.map(  # type: ignore[no-any-return]
-                    lambda x, new: x.at[..., lanes].set(
-                        widen(new, width), mode="promise_in_bounds"
-                    ),
-                    state,
-                    advance(old, *own),
-                )
-
-            return jax.lax.fori_loop(0, (count + width - 1) // width, tile, state)  # type: ignore[no-any-return]
-
-        return jax.lax.while_loop(
-            lambda s: jnp.any(pending(s)), whole if width == size else packed, state
-        )
-
-    return _on_platform(run, width, size)
+    return jax.lax.while_loop(
+        lambda s: jnp.any(pending(s)), packed if width < size else whole, state
+    )
