@@ -17,6 +17,7 @@ from jaxmix._core import batching
 from jaxmix._core.program import split
 from jaxmix._core.sizing import chunk_size
 from jaxmix.numerics import devices
+from jaxmix.numerics.lane_algebra import lanes_for
 
 TRUTH = coins.Mixture([0.4, 0.6], [0.4, 0.6])
 TWO = partial(coins.fit, k=2)
@@ -33,7 +34,7 @@ def test_a_gpu_takes_a_whole_chunk_of_fits_at_once(x64, monkeypatch):
     monkeypatch.setattr(devices, "platform", lambda: "gpu")
     data = coins.from_counts(COUNTS).padded(batched=True)
     chunk = batching.default_batch(split(TWO, {"data": data}))
-    assert 2**17 <= chunk <= devices.block_size(64)
+    assert 2**17 <= chunk <= devices.block_size(lanes_for(data.n_rows))
 
 
 def test_the_gpu_layout_gives_the_cpu_answers():
