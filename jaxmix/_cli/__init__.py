@@ -8,7 +8,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from jaxmix._cli.commands import app  # late, so that Ctrl-C is already handled
 
     try:
-        app(arguments, prog_name="jaxmix")
+        app(arguments, prog_name="jaxmix", windows_expand_args=False)
     except (ValueError, OSError, MemoryError) as error:
         from jaxmix._cli.terminal import note
 

@@ -49,10 +49,15 @@ def coins(
     """
     source = Source(file, sheet, encoding, decimal)
     check_destinations(source, out, plot)
-    from jaxmix._cli import coin_groups, coins
+    from jaxmix._cli import coins
 
-    run = coins.run if by is None else coin_groups.run
-    run(coins.read(source, heads, tosses, count, by), Request(k, resamples, seed, out, plot, json))
+    request = Request(k, resamples, seed, out, plot, json)
+    if by is None:
+        coins.run(coins.read(source, heads, tosses, count), request)
+    else:
+        from jaxmix._cli import coin_groups
+
+        coin_groups.run(coins.read(source, heads, tosses, count, by), request)
 
 
 @app.command(no_args_is_help=True, short_help="Types of unit, from the few items that each shows.")

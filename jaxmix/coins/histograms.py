@@ -39,6 +39,8 @@ def histogram(
     (array([0., 1., 2.]), array([1., 1., 2.]))
     """
     with float64():
+        if counts is None and by is None and max_tosses is None:
+            heads, tosses, counts = _condensed(heads, tosses)
         columns = {"heads": heads, "tosses": tosses, "counts": 1.0 if counts is None else counts}
         heads, tosses, weights = (as_float(column, name) for name, column in columns.items())
         shapes = np.shape(heads), np.shape(tosses), np.shape(weights)
@@ -86,6 +88,24 @@ def from_counts(counts: Any) -> Histogram:
         if is_concrete(counts):
             raise_first(data.faults())
         return data
+
+
+def _condensed(heads: Any, tosses: Any) -> tuple[Any, Any, Any]:
+    """Valid columns of small integers as their distinct rows and counts; others as they are.
+
+    Checking millions of rows as floats takes several times as long as counting them.
+    """
+    if hasattr(heads, "dtype") and is_concrete(heads, tosses):
+        shown, tossed = np.asanyarray(heads), np.asanyarray(tosses)  # which keeps any mask
+        whole = all(type(x) is np.ndarray and x.dtype.kind in "iu" for x in (shown, tossed))
+        if whole and shown.ndim == 1 and shown.size and tossed.shape in (shown.shape, ()):
+            base = int(tossed.max()) + 1
+            if base**2 <= min(shown.size, 2**31) and shown.min() >= 0 and np.all(shown <= tossed):
+                tossed, shown = (x.astype(np.uint32, copy=False) for x in (tossed, shown))
+                totals = np.bincount(tossed * base + shown)
+                codes = np.flatnonzero(totals)
+                return codes % base, codes // base, totals[codes]
+    return heads, tosses, None
 
 
 def _distinct(codes: Any, weights: Any) -> tuple[Any, Any]:

@@ -37,7 +37,7 @@ def literal(label: Any) -> str:
 
 def legend(ax: Axes, title: str | None = None) -> None:
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(title=title, loc="best", frameon=False, fontsize="small", alignment="left")
+        ax.legend(title=title, loc="best", edgecolor="none", fontsize="small", alignment="left")
 
 
 def note(ax: Axes, text: str) -> None:

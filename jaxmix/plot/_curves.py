@@ -45,7 +45,7 @@ def sample_complexity(
 def study(
     table: Any, x: str, y: str, by: str | Sequence[str] | None = None, *, ax: "Axes | None" = None
 ) -> Axes:
-    """A result against a factor. Axes are logarithmic where their values are all positive.
+    """A result against a factor. Axes are logarithmic where all that they show is positive.
 
     Args:
         table: what `jm.study` returns, or some of its rows.
@@ -88,7 +88,8 @@ def study(
         ax.margins(x=0.2)
     elif (table[x] > 0).all():
         _logarithmic(ax, "x", table[x].drop_nulls().unique().to_list())
-    if len(drawn := table[y].drop_nulls().drop_nans()) and (drawn > 0).all():
+    lowest = table[y] - 2 * table[noise].fill_nan(0) if noise in table else table[y]
+    if len(drawn := lowest.drop_nulls().drop_nans()) and (drawn > 0).all():
         _logarithmic(ax, "y")
     ax.set(xlabel=literal(x), ylabel=literal(y))
     legend(ax, ", ".join(map(literal, by)))
@@ -104,6 +105,9 @@ def _logarithmic(ax: Axes, which: str, levels: Sequence[float] = ()) -> None:
     decades, gaps = np.ptp(np.log10(scale.get_view_interval())), np.diff(np.log10(sorted(levels)))
     if levels and all(gaps > decades / 12):
         scale.set_ticks(levels)
+        scale.set_minor_locator(ticker.NullLocator())
+    elif decades < 1:
+        scale.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
         scale.set_minor_locator(ticker.NullLocator())
     elif decades < 2.5:
         scale.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))

@@ -240,3 +240,13 @@ def test_outputs_are_refused_before_the_input_is_read(option, name, message, cli
 def test_labels_stay_text_in_a_spreadsheet(tmp_path):
     write_table(tmp_path / "out.csv", pl.DataFrame({"=name": ["=1+1", "@x", "-3", "a"]}))
     assert (tmp_path / "out.csv").read_text().split() == ["'=name", "'=1+1", "'@x", "-3", "a"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1)), min_size=16, max_size=40))
+def test_plain_digits_take_a_short_cut_to_the_same_histogram(saved, rows):
+    plain, decimal = (
+        coins.read(saved("heads,tosses\n" + "".join(f"{h}{end},{h + t}\n" for h, t in rows))).data
+        for end in ("", ".0")
+    )
+    for field in ("heads", "tosses", "counts", "room"):
+        np.testing.assert_array_equal(getattr(plain, field), getattr(decimal, field))

@@ -1,5 +1,6 @@
 """A table that knows where each of its cells came from."""
 
+import functools
 import math
 import re
 import unicodedata
@@ -20,6 +21,7 @@ _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average")
 _MOST_LISTED = 30
 
 
+@functools.lru_cache
 def plain_name(name: str) -> str:
     """Letter case, spaces, underscores and Unicode form do not tell columns apart."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()

@@ -3,19 +3,29 @@
 import logging
 import re
 
+import numpy as np
+
 from jaxmix._cli.options import Source
 from jaxmix._cli.terminal import note
 
 # What no Western text has: a character in UTF-8, or a whole word outside ASCII.
 _NOT_WESTERN = rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\x80-\xff]{4}"
+_BLOCK = 2**17  # bytes that stay in the processor's cache
 
 
 def as_utf8(raw: bytes, source: Source) -> bytes:
     text = raw if raw.isascii() and not source.encoding else _decoded(raw, source).encode()
-    if b"\r" in text and text.count(b"\r") > text.count(b"\r\n"):
+    if b"\r" in text and _has_lone_return(text):
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     _refuse_binary(text, source)
     return text
+
+
+def _has_lone_return(text: bytes) -> bool:
+    """Polars knows the line ends of Unix and Windows, but not those of old Macs."""
+    codes = np.frombuffer(text, np.uint8)
+    blocks = (codes[start : start + _BLOCK + 1] for start in range(0, len(codes), _BLOCK))
+    return any(np.any((x[:-1] == ord("\r")) & (x[1:] != ord("\n"))) for x in blocks)
 
 
 def _line(raw: bytes, position: int) -> int:
