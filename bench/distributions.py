@@ -3,8 +3,7 @@
 from functools import partial
 
 import numpy as np
-import polars as pl
-from scipy import optimize, stats
+from scipy import stats
 
 from bench.harness import Row, peak_gigabytes, real_data, run_r, speedup, timed
 from jaxmix import coins
@@ -143,10 +142,10 @@ def speed(design, at_least, count):
         accuracy=note,
         compile=ours.compile,
     )
-    ours = timed(lambda: coins.fit_distribution(data[some]), 2)
+    ours = timed(lambda: coins.fit_distribution(data), 2)
     name = f"Default, {design}, beside deconvolveR"
     yield speedup(
-        name, ours.cpu / 40, theirs["deconvolveR"]["seconds"], at_least=4, compile=ours.compile
+        name, ours.cpu / count, theirs["deconvolveR"]["seconds"], at_least=4, compile=ours.compile
     )
 
 
@@ -164,86 +163,7 @@ def lahman():
     )
 
 
-def band_coverage(m, count=100):
-    """The band must hold the whole CDF, so some of the points lie on and beside each spike."""
-    smooth = coins.Mixture(np.full(len(LEVELS), 1 / len(LEVELS)), stats.beta.ppf(LEVELS, 2, 5))
-    spiky = coins.Mixture([0.3, 0.7], [0.2137, 0.6421])
-    x = np.array([0.1, 0.2136, 0.2137, 0.4, 0.642, 0.6421, 0.8])
-    for name, truth, aperture in [
-        ("smooth", smooth, 10),
-        ("spiky", spiky, 10),
-        ("spiky, K=1 to 50", spiky, DESIGNS["K=1 to 50"]),
-    ]:
-        band = coins.cdf_band(draw(np.random.default_rng(m), [truth], [m] * count, aperture), x)
-        covered = np.mean(
-            np.all((band.low <= truth.cdf(x) + 1e-9) & (truth.cdf(x) - 1e-9 <= band.high), axis=1)
-        )
-        error = 2 * np.sqrt(0.95 * 0.05 / count)
-        detail = f"{count} data sets; 95% less two standard errors is the target"
-        yield Row(
-            f"Band covers, {name}, m={m:,}",
-            100 * covered,
-            "%",
-            detail,
-            at_least=round(100 * (0.95 - error), 1),
-        )
-
-
-def interval_coverage(count=4):
-    rng = np.random.default_rng(11)
-    for kind in ("narrow", *KINDS):
-        covered = []
-        for m, most in [(300, 10), (3000, 10), (300, 30), (20_000, 30)] * count:
-            truth = random_truth(rng, kind)
-            biases = (
-                rng.beta(20, 60, m)
-                if kind == "narrow"
-                else rng.choice(truth.biases, m, p=truth.weights)
-            )
-            tosses = rng.integers(1, 11, m) if most == 10 else most
-            found = coins.empirical_bayes(0, rng.binomial(tosses, biases), tosses)
-            covered.append(np.mean((found.low <= biases) & (biases <= found.high)))
-        detail = f"{len(covered)} populations; the worst had {min(covered):.0%}"
-        yield Row(
-            f"Coins' intervals cover, {kind}", 100 * np.mean(covered), "%", detail, at_least=93
-        )
-
-
-def prediction():
-    """Split each batter's record at random, and predict one half from the other."""
-    table = real_data("coins/lahman_career").filter(pl.col("trials") > 1)
-    hits, trials = table["successes"].to_numpy(), table["trials"].to_numpy()
-    first = trials // 2
-    seen = np.random.default_rng(0).hypergeometric(hits, trials - hits, first)
-    shape = np.exp(
-        optimize.minimize(
-            lambda x: -stats.betabinom.logpmf(seen, first, *np.exp(x)).sum(),
-            [3, 4],
-            method="Nelder-Mead",
-        ).x
-    )
-
-    def error(rates):
-        return np.average((rates - (hits - seen) / (trials - first)) ** 2, weights=trials - first)
-
-    ours = error(coins.empirical_bayes(0, seen, first, n_resamples=1).mean)
-    for name, rates in [
-        ("raw rates", seen / first),
-        ("the grand mean", seen.sum() / first.sum()),
-        ("one beta prior", (seen + shape[0]) / (first + shape.sum())),
-    ]:
-        yield Row(
-            f"Squared error on lahman_career, beside {name}",
-            ours / error(rates),
-            "of theirs",
-            at_most=1,
-        )
-
-
 CASES = {
-    **{f"band-{m}": partial(band_coverage, m) for m in (100, 10**4, 10**6)},
-    "intervals": interval_coverage,
-    "prediction": prediction,
     "accuracy": accuracy,
     "speed-10": partial(speed, "K=10", 40, 2000),
     "speed-50": partial(speed, "K=50", 20, 400),

@@ -19,11 +19,11 @@ _ONE_CORE = {
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
     "xla_cpu_prefer_vector_width": 512,
 }
-# On one small data set, optimising would take seconds and save a millisecond.
-_SMALL_INPUT, _SMALL_ARRAY = 2**12, 2**18  # bytes
-_QUICK = {"xla_backend_optimization_level": 0}
-# JAX 0.10 still has its older code generator: twice as quick, and as good for one data set.
-_UNBATCHED = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+# On one small data set, compiling takes seconds and running a millisecond. JAX 0.10 still has an
+# older code generator that is twice as quick, and leaving out optimisation doubles that.
+_MODEST, _TINY = 2**21, 2**12  # bytes of input
+_OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+_UNOPTIMIZED = {"xla_backend_optimization_level": 0}
 
 # Each kernel takes about four memory maps, and Linux ends a process that has 65,530 of them.
 MAX_KERNELS = 8000
@@ -67,8 +67,9 @@ def _options(program: Program, specs: Specs, platform: str) -> dict[str, Any]:
         return {}
     if any(program.batched):
         return _ONE_CORE
-    small = sum(map(n_bytes, specs)) <= _SMALL_INPUT and measure(program, specs)[1] <= _SMALL_ARRAY
-    return _UNBATCHED | _QUICK if small else {}
+    given, largest = sum(map(n_bytes, specs)), measure(program, specs)[1]
+    options = _OLDER_GENERATOR if given <= _MODEST and largest <= 16 * _MODEST else {}
+    return options | _UNOPTIMIZED if given <= _TINY and largest <= 64 * _TINY else options
 
 
 def _compile(program: Program, specs: Specs, chunk: int, device: Any) -> Executable:

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import optimize, stats
 
+from bench.bands import independent_band
 from jaxmix import Status, coins
 
 TRUTH = coins.Mixture([0.3, 0.7], [0.2137, 0.6421])
@@ -19,31 +19,10 @@ def test_lord_and_cressies_table(real_coins, real_data):
     )
 
 
-def cutting_planes(counts, grid, cost):
-    """The least cost @ w under Pearson's test, by linear programs on tangents to each O²/E."""
-    n = len(counts)
-    expected = counts.sum() * stats.binom.pmf(np.arange(n)[:, None], n - 1, grid)
-    rows, limits = [np.r_[0 * grid, np.ones(n)]], [counts.sum() + stats.chi2.ppf(0.95, n - 1)]
-    at = counts
-    for _ in range(25):
-        rows += [*np.hstack([-((counts / at) ** 2)[:, None] * expected, -np.eye(n)])]
-        limits += [*-2 * counts**2 / at]
-        best = optimize.linprog(
-            np.r_[cost, np.zeros(n)], rows, limits, [np.r_[1 + 0 * grid, np.zeros(n)]], [1]
-        )
-        at = np.maximum(expected @ best.x[:-n], counts / 2)
-    return best.fun
-
-
 def test_the_band_is_that_of_an_independent_solver():
     data = TRUTH.sample(0, 5000, 6)
     band = coins.cdf_band(data, X)
-    grid = np.concatenate([np.linspace(0, 1, 301), X, X + 1e-12])
-    low, high = (
-        [sign * cutting_planes(data.counts, grid, sign * (grid <= x)) for x in X]
-        for sign in (1, -1)
-    )
-    np.testing.assert_allclose([band.low, band.high], [low, high], atol=0.003)
+    np.testing.assert_allclose([band.low, band.high], independent_band(data, X), atol=0.003)
 
 
 @pytest.mark.parametrize(
