@@ -114,7 +114,7 @@ class _Unshrunk:
 
     def __call__(self, data: Points) -> Fit[Mixture]:
         settings = Settings._make(map(np.asarray, (True, False, False, *self.stopping)))
-        return _fit(data, MAX_K, None, None, settings)
+        return _fit(_widened(data), MAX_K, None, None, settings)
 
 
 def _widened(data: Points) -> Points:
