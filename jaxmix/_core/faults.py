@@ -57,6 +57,17 @@ def on_simplex(name: str, values: Any, *, rank: int = 1) -> Iterator[Fault]:
     yield Fault(name, "must sum to 1", abs(total - 1) > 1e-4, total, rank - 1)
 
 
+STOPPING = ("tolerance", "max_steps")
+
+
+def stopping_faults(tolerance: Any, max_steps: Any, **_: Any) -> Iterator[Fault]:
+    """The faults of an iterative fit's options. None stands for its default."""
+    if tolerance is not None:
+        yield from nonnegative("tolerance", tolerance, rank=0)
+    if max_steps is not None:
+        yield Fault("max_steps", "must be at least 1", ~(max_steps >= 1), max_steps, rank=0)
+
+
 def raise_first(faults: Iterable[Fault]) -> None:
     """Raise for the first bad row of the first fault found."""
     for argument, rule, found, values, rank in faults:

@@ -2,14 +2,14 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxmix._core.entry import check_data, entry
-from jaxmix._core.faults import Fault, check_choice, check_size, faulty
+from jaxmix._core.faults import STOPPING, check_choice, check_size, faulty, stopping_faults
 from jaxmix._core.results import Fit, Status, fail
 from jaxmix.coins.adaptive import average_of_shapes
 from jaxmix.coins.cells import Cells
@@ -44,11 +44,6 @@ def where_tossed(solve: Callable[..., T], data: Histogram, *args: Any, size: int
     return fail(result, ~tossed, Status.NOT_IDENTIFIED)
 
 
-def _option_faults(tolerance: Any, max_steps: Any, **_: Any) -> Iterator[Fault]:
-    yield Fault("tolerance", "must be positive", ~(tolerance > 0), tolerance, rank=0)
-    yield Fault("max_steps", "must be at least 1", ~(max_steps >= 1), max_steps, rank=0)
-
-
 def _fit(
     data: Histogram, tolerance: Array, max_steps: Array, method: str, n_points: int
 ) -> Fit[Mixture]:
@@ -78,7 +73,7 @@ def _fit(
     return Fit(mixture, data.m * value + log_coefficients(data), status, diagnostics, _UNIDENTIFIED)
 
 
-@entry(arrays=["tolerance", "max_steps"], faults=_option_faults, refuse=refuse_untossed)
+@entry(arrays=STOPPING, faults=stopping_faults, refuse=refuse_untossed)
 def _fit_distribution(
     data: Histogram, method: str, n_points: int, tolerance: Any, max_steps: Any
 ) -> Fit[Mixture]:

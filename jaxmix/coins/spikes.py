@@ -8,7 +8,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix._core.entry import entry
-from jaxmix._core.faults import Fault, check_choice, check_size, faulty, nonnegative
+from jaxmix._core.faults import (
+    STOPPING,
+    Fault,
+    check_choice,
+    check_size,
+    faulty,
+    nonnegative,
+    stopping_faults,
+)
 from jaxmix._core.results import Fit, Status, fail, fit_status
 from jaxmix.coins.cells import Cells, attainable, halves, normalize
 from jaxmix.coins.data import Histogram
@@ -30,14 +38,13 @@ def _refuse(data: Histogram, k: Any, **_: Any) -> None:
         )
 
 
-def _option_faults(tolerance: Any, max_steps: Any, moment_error: Any, **_: Any) -> Iterator[Fault]:
-    yield from nonnegative("tolerance", tolerance, rank=0)
-    yield Fault("max_steps", "must be at least 1", ~(max_steps >= 1), max_steps, rank=0)
+def _option_faults(moment_error: Any, **options: Any) -> Iterator[Fault]:
+    yield from stopping_faults(**options)
     if moment_error is not None:
         yield from nonnegative("moment_error", moment_error, rank=0)
 
 
-@entry(arrays=["tolerance", "max_steps", "moment_error"], faults=_option_faults, refuse=_refuse)
+@entry(arrays=[*STOPPING, "moment_error"], faults=_option_faults, refuse=_refuse)
 def fit(
     data: Histogram,
     k: int,

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxmix import coins
 from jaxmix._core.entry import entry
-from jaxmix._core.faults import check_choice, check_size
+from jaxmix._core.faults import STOPPING, check_choice, check_size, stopping_faults
 from jaxmix._core.results import Fit, Status, fail, fit_status
 from jaxmix._core.sizing import bucket
 from jaxmix.dice.data import MAX_CELLS, MAX_K, Rolls
@@ -23,7 +23,7 @@ from jaxmix.dice.reduction import reduce_to_coins
 from jaxmix.dice.refinement import Refined, refine, refine_best
 from jaxmix.dice.spectrum import Spectrum, spectrum
 from jaxmix.dice.starts import at_random, from_clusters, from_mixture, numbered_start
-from jaxmix.dice.stopping import STOPPING, or_defaults, stopping_faults
+from jaxmix.dice.stopping import or_defaults
 from jaxmix.dice.triples import independent_dice
 from jaxmix.dice.widening import widened
 from jaxmix.numerics.devices import in_turn

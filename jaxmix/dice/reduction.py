@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxmix import coins
 from jaxmix._core.entry import entry
-from jaxmix._core.faults import check_choice, check_size
+from jaxmix._core.faults import STOPPING, check_choice, check_size, stopping_faults
 from jaxmix._core.results import Fit, Status, fail, fit_status
 from jaxmix.coins.spikes import MAX_K
 from jaxmix.dice.continuum import fit_continuum
@@ -20,7 +20,7 @@ from jaxmix.dice.lines import Line, bucket_line, count_buckets, global_line
 from jaxmix.dice.segment import Segment
 from jaxmix.dice.shrinkage import shrunk_direction
 from jaxmix.dice.spectrum import Spectrum, spectrum
-from jaxmix.dice.stopping import STOPPING, or_defaults, stopping_faults
+from jaxmix.dice.stopping import or_defaults
 from jaxmix.dice.tossing import toss
 from jaxmix.dice.widening import widened
 from jaxmix.numerics.devices import in_turn

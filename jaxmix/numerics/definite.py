@@ -42,15 +42,23 @@ def factor(matrices: Array) -> tuple[Array, Array]:
     """The Cholesky factor B and its inverse; NaN from the first pivot that is not positive."""
     d = matrices.shape[-1]
 
-    def eliminate(rest: Array, k: Array) -> tuple[Array, Array]:
+    def pivot_row(rest: Array, k: Array | int) -> Array:
         row = rest[..., k, :]
         pivot = row[..., k, None]
-        row /= jnp.sqrt(jnp.where(pivot > 0, pivot, jnp.nan))
-        return rest - row[..., :d, None] * row[..., None, :], row
+        return row / jnp.sqrt(jnp.where(pivot > 0, pivot, jnp.nan))
+
+    # The row is carried from the step before, or XLA would take its root again for every entry.
+    def eliminate(
+        state: tuple[Array, Array], following: Array
+    ) -> tuple[tuple[Array, Array], Array]:
+        rest, row = state
+        rest = rest - row[..., :d, None] * row[..., None, :]
+        return (rest, pivot_row(rest, following)), row
 
     # Elimination turns [A | I] into [Bᵀ | B⁻¹].
     both = jnp.concatenate([matrices, jnp.broadcast_to(jnp.eye(d), matrices.shape)], axis=-1)
-    rows = jnp.moveaxis(jax.lax.scan(eliminate, both, jnp.arange(d), unroll=d <= _TINY)[1], 0, -2)
+    start, following = (both, pivot_row(both, 0)), jnp.arange(1, d + 1) % d
+    rows = jnp.moveaxis(jax.lax.scan(eliminate, start, following, unroll=d <= _TINY)[1], 0, -2)
     return jnp.tril(rows[..., :d].mT), jnp.tril(rows[..., d:])
 
 

@@ -6,6 +6,7 @@ import ot
 import pytest
 import scipy.sparse
 
+from jaxmix.numerics import devices
 from jaxmix.numerics.eigenvectors import arbitrary, power_iteration, top_eigenpairs
 from jaxmix.numerics.sparse import Strips
 from jaxmix.numerics.transport import transport_cost
@@ -41,7 +42,7 @@ def test_an_accelerator_takes_a_large_matrix_in_one_block(x64, monkeypatch):
         return re.findall(r"length=(\d+)", str(sums(*arrays)))
 
     assert sorted(loops()) == ["3", "611"]
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(devices, "platform", lambda: "gpu")
     assert loops() == ["3"]
 
 
