@@ -51,7 +51,7 @@ def start():
             ("README example, empty cache", best(*example, repeats=1), 15),
             ("README example, warm cache", best(*example, repeats=3), 4),
         ]:
-            detail = f"{duration(run.wall)}, {run.gigabytes:.2f} GB; T = {duration(unit)}"
+            detail = f"{duration(run.wall)}; T = {duration(unit)}"
             yield Row(name, run.wall / unit, "T", detail, at_most=most)
 
 
