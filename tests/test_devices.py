@@ -38,6 +38,12 @@ def test_a_gpu_takes_a_whole_chunk_of_fits_at_once(x64, monkeypatch):
 
 
 def test_the_gpu_layout_gives_the_cpu_answers():
+    """The one tile is nearly all padding, which must not keep the few climbs from ending."""
+    data = coins.from_counts(COUNTS)
+    with gpu.as_on_a_gpu():
+        fits = TWO(data)
+    for i in range(len(COUNTS)):
+        gpu.assert_agree(fits[i], TWO(data[i]))
     gpu.check(CALLS["coins: resample"], gpu.as_on_a_gpu)
     with pytest.raises(AssertionError):
         gpu.assert_agree(TRUTH, coins.Mixture([0.4, 0.6], [0.4, 0.61]))

@@ -122,13 +122,10 @@ def until_done(
     """Repeat `state = advance(state, *inputs)` on the lanes that are `pending`, and only on them.
 
     Each pass packs those lanes into tiles, of `width` on a CPU, so easy members never wait for
-    hard ones.
+    hard ones. Every lane that `advance` sees is pending.
     """
     size = n_lanes((state, inputs))
-    width = block_size(width)
-
-    def whole(state: T) -> T:
-        return select(pending(state), advance(state, *inputs), state)
+    width = min(block_size(width), size)
 
     def packed(state: T) -> T:
         waiting = pending(state)
@@ -149,7 +146,8 @@ def until_done(
         done: T = jax.lax.fori_loop(0, (count + width - 1) // width, tile, state)
         return done
 
+    def alone(state: T) -> T:
+        return advance(state, *inputs)
+
     state = jax.tree.map(lambda x: widen(x, size), state)
-    return jax.lax.while_loop(
-        lambda s: jnp.any(pending(s)), packed if width < size else whole, state
-    )
+    return jax.lax.while_loop(lambda s: jnp.any(pending(s)), packed if size > 1 else alone, state)
