@@ -135,3 +135,16 @@ def test_a_missing_value_is_named_in_any_kind_of_column(column):
     for build in (coins.from_counts, gaussians.points, lambda x: dice.from_pairs([0, 0, 0], x)):
         with pytest.raises(ValueError, match="row 1"):
             build(column([1, None, 2]))
+
+
+DAYS = np.array(["2020-01-01", "2020-01-02"], "M8[D]")
+DATES = [DAYS, DAYS.astype("M8[ns]"), pl.Series(DAYS.astype("M8[us]")), DAYS.tolist()]
+
+
+@pytest.mark.parametrize("later", DATES)
+@pytest.mark.parametrize("first", DATES)
+def test_dates_match_whatever_their_unit(first, later):
+    like = dice.from_pairs([0, 0], first)
+    assert dice.from_pairs([0], later[1:], like=like).to_sparse().toarray().tolist() == [[0, 1]]
+    with pytest.raises(ValueError, match="labels such as"):
+        dice.from_pairs([0], [18262], like=dice.from_pairs([0, 0], DAYS))

@@ -1,5 +1,6 @@
 """From a log of labelled units and items to `Rolls`."""
 
+import datetime
 from typing import Any
 
 import numpy as np
@@ -50,11 +51,23 @@ def from_pairs(units: Any, items: Any, repeats: Any = None, like: Any = None) ->
         return data.replace(units=unit_labels, items=item_labels, n_unknown=n_unknown)
 
 
+def _in_one_unit(known: Any, labels: Any) -> list[Any]:
+    """NumPy's times become dates, datetimes or integers by their unit, and those never match."""
+    if not (times := [x.dtype for x in (known, labels) if x.dtype.kind in "Mm"]):
+        return [known, labels]
+    kind, python = times[0].kind, datetime.date if times[0].kind == "M" else datetime.timedelta
+    for x in (known, labels):
+        if x.dtype.kind != kind and (not isinstance(x[0], python) or getattr(x[0], "tzinfo", None)):
+            raise ValueError(f"items has labels such as {labels[0]!r}, but like has {known[0]!r}")
+    both = [x.astype(f"{kind}8") for x in (known, labels)]
+    return [x.astype(np.result_type(*both)) for x in both]
+
+
 def _places(labels: Any, like: Any) -> Any:
     """Each label's face in `like`, or -1."""
     if getattr(like, "items", None) is None or callable(like.items):
         raise ValueError("like must be data from dice.from_pairs, or a fit to such data")
-    known, labels = like.items.tolist(), labels.tolist()
+    known, labels = (x.tolist() for x in _in_one_unit(like.items, labels))
     if isinstance(known[0], str) != isinstance(labels[0], str):
         raise ValueError(f"items has labels such as {labels[0]!r}, but like has {known[0]!r}")
     face = {item: i for i, item in enumerate(known)}
