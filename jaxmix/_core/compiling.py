@@ -21,7 +21,7 @@ _ONE_CORE = {
 }
 # On one small data set, compiling takes seconds and running a millisecond. JAX 0.10 still has an
 # older code generator that is twice as quick, and leaving out optimisation doubles that.
-_MODEST, _TINY = 2**21, 2**12  # bytes of input
+_MODEST, _TINY = 2**20, 2**12  # bytes of input
 _OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 _UNOPTIMIZED = {"xla_backend_optimization_level": 0}
 
