@@ -9,10 +9,15 @@ from hypothesis import settings
 
 from bench.gpu import as_on_a_gpu
 from jaxmix._cli import main
+from jaxmix._core import compiling
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# Optimising hundreds of programs that each run once would take most of the suite's time. Commands
+# that run as processes, and `make wheel`, are compiled as users get them.
+jax.config.update("jax_disable_most_optimizations", True)
+compiling._ONE_CORE |= compiling._OLDER_GENERATOR
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
