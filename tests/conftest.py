@@ -29,6 +29,14 @@ def x64():
         yield
 
 
+@pytest.fixture(scope="module")
+def optimized():
+    """For files whose programs run long enough to repay it."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
+
+
 @pytest.fixture(scope="session")
 def real_path():
     """The path of a reference data set, such as "coins/saxony12"."""

@@ -77,8 +77,8 @@ def fit(
     check_choice("method", method, _DEFAULTS)
     k = check_size("k", k, most=MAX_K)
     for name, size in [("units", data.n_rows), ("faces", data.n_faces)]:
-        # The sizes here include padding.
-        check_size(f"with k={k}, the number of {name}", size, most=bucket(MAX_CELLS // k))
+        if size > bucket(MAX_CELLS // k):  # padding alone never passes the limit
+            check_size(f"k times the {name}", k * size, most=MAX_CELLS)
     stopping = or_defaults(_DEFAULTS[method], tolerance, max_steps)
     if init is not None and method == "moments":
         raise ValueError('init has no use with method="moments"')

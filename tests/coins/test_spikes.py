@@ -7,6 +7,8 @@ from scipy import optimize, stats
 from bench.coins_optimum import shortfall
 from jaxmix import Status, coins
 
+pytestmark = pytest.mark.usefixtures("optimized")
+
 METHODS = ["mle", "moments"]
 
 

@@ -10,6 +10,8 @@ import jaxmix as jm
 from jaxmix import gaussians
 from jaxmix.gaussians import Mixture, cloud, fit
 
+pytestmark = pytest.mark.usefixtures("optimized")
+
 METHODS = ["regularized", "mle"]
 ROWS = 512
 APART = Mixture([0.4, 0.6], [[0, 0], [4, 2]], [[[1, 0.5], [0.5, 1]], [[2, -1], [-1, 2]]])
