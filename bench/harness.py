@@ -1,6 +1,7 @@
 """Timing, peers in R, and the rows that every benchmark reports."""
 
 import json
+import os
 import resource
 import shutil
 import subprocess
@@ -100,7 +101,11 @@ def run_r(packages, code, **inputs):
             f"{code}\n"
             'write_json(result, "out.json", digits = NA, auto_unbox = TRUE, na = "null")\n'
         )
-        done = subprocess.run(["Rscript", "run.R"], cwd=folder, capture_output=True, text=True)
+        # Idle BLAS threads spin, which would double the CPU time that the peer is charged.
+        one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        done = subprocess.run(
+            ["Rscript", "run.R"], cwd=folder, env=one_thread, capture_output=True, text=True
+        )
         if done.returncode == 3:
             raise UnavailableError(f"R lacks one of {names}")
         if done.returncode:

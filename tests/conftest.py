@@ -1,6 +1,7 @@
 """Settings and fixtures for every test. x64 stays off, as most users have it."""
 
 from pathlib import Path
+from unittest import mock
 
 import jax
 import polars as pl
@@ -17,7 +18,8 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 # Optimising hundreds of programs that each run once would take most of the suite's time. Commands
 # that run as processes, and `make wheel`, are compiled as users get them.
 jax.config.update("jax_disable_most_optimizations", True)
-compiling._ONE_CORE |= compiling._OLDER_GENERATOR
+AS_SHIPPED = compiling._ONE_CORE
+compiling._ONE_CORE = AS_SHIPPED | compiling._OLDER_GENERATOR
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
@@ -31,9 +33,10 @@ def x64():
 
 @pytest.fixture(scope="module")
 def optimized():
-    """For files whose programs run long enough to repay it."""
+    """Compile as for users: where programs run long, or must match another process to the bit."""
     jax.config.update("jax_disable_most_optimizations", False)
-    yield
+    with mock.patch.object(compiling, "_ONE_CORE", AS_SHIPPED):
+        yield
     jax.config.update("jax_disable_most_optimizations", True)
 
 

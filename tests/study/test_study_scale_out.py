@@ -15,6 +15,8 @@ from polars.testing import assert_frame_equal
 
 import jaxmix as jm
 
+pytestmark = pytest.mark.usefixtures("optimized")
+
 ROOT = Path(__file__).parents[2]
 STUDY = """
 import sys
