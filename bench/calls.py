@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 import jaxmix as jm
@@ -69,6 +70,11 @@ def points(m):
     second = rng.random((m, 1)) < 0.65
     x = rng.normal(size=(m, 3)) * np.where(second, np.sqrt(2), 1) + second * [2, 1, 0]
     return gaussians.points(x), two_gaussians()
+
+
+def shifted_gaussians(count):
+    batch = jax.tree.map(lambda x: np.stack([x] * count), two_gaussians())
+    return (batch.replace(means=np.random.default_rng(count).normal(size=(count, 2, 3))),)
 
 
 def square(n):
@@ -193,7 +199,7 @@ GAUSSIAN_CALLS = {
     "gaussians: posterior": _on_points(lambda data, truth: truth.posterior(data)),
     "gaussians: distance": Call(
         lambda x: x.distance(two_gaussians()),
-        lambda n: (two_gaussians().replace(means=np.random.default_rng(n).normal(size=(n, 2, 3))),),
+        shifted_gaussians,
         "mixtures",
         2,
         100,

@@ -78,6 +78,11 @@ class Histogram(Data):
         return self.most(self.tosses)
 
     @property
+    def most_outcomes(self) -> float:
+        """A bound on the possible cells that is known under a trace; infinite if there is none."""
+        return self.room.rows if self.room and not self.room.by_coin else np.inf
+
+    @property
     def max_k(self) -> Any:
         """k spikes need 2k-1 tosses of some coin."""
         return ((self.aperture + 1) // 2).astype(int)

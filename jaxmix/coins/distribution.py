@@ -1,7 +1,6 @@
 """`coins.fit_distribution`: any distribution of biases, with no number of types to choose."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -84,7 +83,7 @@ def _fit_distribution(
 
 def _default_points(data: Histogram) -> int:
     """More possible outcomes allow more atoms, and each atom needs a few points."""
-    outcomes = data.room.rows if data.room and not data.room.by_coin else math.inf
+    outcomes = data.most_outcomes
     return 64 if outcomes <= FEW_ROWS else 128 if outcomes <= 2048 else 384
 
 

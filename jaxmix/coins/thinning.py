@@ -35,7 +35,8 @@ class Tables(NamedTuple):
 
 
 def thinned(data: Histogram, width: int) -> Tables:
-    """Tables of `width` outcomes. Long records are cut until their likely outcomes fit in those."""
+    """Tables of up to `width` outcomes. Long records are cut until their likely outcomes fit."""
+    width = int(min(width, data.most_outcomes))
     heads, tosses = data.heads, data.tosses
     seen = (data.counts > 0) & (tosses > 0)
     shortest, longest = (
