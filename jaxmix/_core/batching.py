@@ -85,7 +85,8 @@ def _rows(array: Any, shape: tuple[int, ...], own: tuple[int, ...], span: slice,
 def _spans(size: int, chunk: int, n_workers: int) -> list[slice]:
     """Full chunks, except that the last round is shared evenly, so that no worker idles."""
     full = size // (chunk * n_workers) * chunk * n_workers
-    step = min(chunk, max(-(-(size - full) // n_workers), chunk // 64, 1))
+    least = chunk // (4 if full else 64)  # a short span costs nearly as much as a full one
+    step = min(chunk, max(-(-(size - full) // n_workers), least, 1))
     starts = [*range(0, full, chunk), *range(full, size, step)]
     return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], size], strict=False)]
 
