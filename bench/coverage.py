@@ -7,9 +7,9 @@ import numpy as np
 from scipy import optimize, special, stats
 
 import jaxmix as jm
-from bench.coverage_cells import APART, CELLS
+from bench.coverage_cells import APART, CELLS, two_dice
 from bench.harness import Row, duration, timed
-from jaxmix import coins, dice
+from jaxmix import coins, dice, gaussians
 
 RESAMPLES = 199
 _PROFILED = 12  # data sets for which the profile-likelihood interval is found
@@ -121,7 +121,7 @@ def cost():
     )
 
 
-def selection(count=2000):
+def selection():
     def two_coins(gap):
         return coins.Mixture([0.4, 0.6], [0.45 - gap, 0.45 + gap])
 
@@ -130,21 +130,20 @@ def selection(count=2000):
         return 2 * (two_coins(gap).log_likelihood(exact) - coins.fit(exact, 1).log_likelihood)
 
     faint = two_coins(optimize.brentq(lambda gap: ratio(gap) - 20, 0.01, 0.3))
-    for name, truth, max_k, target in [
-        ("One coin is rejected", coins.Mixture([1], [0.3]), 2, {"at_most": 6.5}),
-        ("Two coins are rejected", APART, 3, {"at_most": 6.5}),
-        ("Power at a likelihood ratio of 20", faint, 2, {"at_least": 90}),
+    one_die = dice.Mixture([1], two_dice(10).probabilities[:1])
+    one_gaussian = gaussians.Mixture([1], [[0.0]], [[[1.0]]])
+    level, power, count = {"at_most": 6.5}, {"at_least": 90}, 2000
+    for name, family, truth, aperture, max_k, target in [
+        ("One coin is rejected", coins, coins.Mixture([1], [0.3]), 6, 2, level),
+        ("Two coins are rejected", coins, APART, 6, 3, level),
+        ("Power at a likelihood ratio of 20", coins, faint, 6, 2, power),
+        ("One Gaussian is rejected", gaussians, one_gaussian, None, 2, level),
+        ("One die of ten faces is rejected", dice, one_die, 5, 2, level),
     ]:
-        found = jm.select_k(
-            6, copies(truth, count).sample(7, 1000, 6), coins.fit, max_k=max_k, n_resamples=99
-        )
-        yield Row(
-            name,
-            100 * np.mean(found.k == max_k),
-            "%",
-            f"{count:,} data sets; m=1,000, K=6",
-            **target,
-        )
+        data = copies(truth, count).sample(7, 1000, aperture)
+        found = jm.select_k(6, data, family.fit, max_k=max_k, n_resamples=99)
+        detail = f"{count:,} data sets; m=1,000" + (f", K={aperture}" if aperture else "")
+        yield Row(name, 100 * np.mean(found.k == max_k), "%", detail, **target)
 
 
 CASES = {name: partial(family_rows, name) for name in ("coins", "gaussians", "dice")} | {

@@ -52,7 +52,11 @@ CELLS = {
     "coins, weight 3%, m=500": Cell(coins.Mixture([0.97, 0.03], [0.3, 0.8]), 500, 6, False),
     "coins, spike at 0, m=1,000": Cell(coins.Mixture([0.3, 0.7], [0.0, 0.4]), 1000, 6, False),
     "gaussians, separated, m=500": Cell(two_gaussians(5.0), 500, None, True),
+    "gaussians, separated, m=10^4": Cell(two_gaussians(5.0), 10**4, None, True),
     "gaussians, overlapping, m=1,000": Cell(two_gaussians(2.0), 1000, None, False),
+    "gaussians, overlapping, m=10^4": Cell(two_gaussians(2.0), 10**4, None, True),
     "dice, dense, n=10, m=1,000": Cell(two_dice(10), 1000, 5, True),
+    "dice, dense, n=10, m=10^4": Cell(two_dice(10), 10**4, 5, True),
     "dice, sparse, n=100, m=1,000": Cell(two_dice(100), 1000, 3, False),
+    "dice, sparse, n=1,000, m=10^4": Cell(two_dice(1000), 10**4, 3, False),
 }
