@@ -11,7 +11,8 @@ from jaxmix import numerics
 from jaxmix.coins.inversion import program_p
 from jaxmix.numerics import chi_square
 from jaxmix.numerics.assignment import best_matching
-from jaxmix.numerics.elementary import log, stirling_error
+from jaxmix.numerics.elementary import log, sin, stirling_error
+from jaxmix.numerics.interpolation import interpolate
 from jaxmix.numerics.lanes import lanewise, tiled, until_done
 from jaxmix.numerics.polynomials import roots
 
@@ -67,9 +68,21 @@ def test_roots_match_numpy(x64):
         assert np.abs(found[:, None] - np.roots(polynomial)).min(0).max() < 1e-9
 
 
+@pytest.mark.parametrize("n_knots", [2, 3, 64, 259])
+def test_interpolation_matches_numpy(x64, n_knots):
+    rng = np.random.default_rng(n_knots)
+    knots, values = np.sort(rng.uniform(size=n_knots)), rng.normal(size=n_knots)
+    knots[1 : n_knots // 8] = knots[0]  # intervals of no width
+    x = np.concatenate([rng.uniform(-0.2, 1.2, 500), knots[n_knots // 8 :]])
+    found = interpolate(*map(jnp.asarray, (x, knots, values)))
+    np.testing.assert_allclose(found, np.interp(x, knots, values), atol=1e-12)
+
+
 def test_elementary_functions_are_exact_to_rounding(x64):
     x = np.concatenate([np.geomspace(1e-300, 1e300, 999), 1 + np.linspace(-1e-3, 1e-3, 100)])
     np.testing.assert_allclose(log(jnp.asarray(x)), np.log(x), rtol=5e-16)
+    angles = np.append(np.linspace(-np.pi / 2, np.pi / 2, 999), np.geomspace(1e-300, 1, 99))
+    np.testing.assert_allclose(sin(jnp.asarray(angles)), np.sin(angles), rtol=5e-16)
     whole = [1, 2, 15, 16, 17, 1000]
     with mpmath.workdps(40):
         exact = [

@@ -61,15 +61,14 @@ class BetaGrid(NamedTuple):
     def statistics(self, kernel: Array) -> Array:
         """What `expectations` needs of a kernel, cells by biases."""
         rows = jnp.vstack([kernel, jnp.ones_like(kernel[:1])])
-        return jnp.stack([rows, rows * self.logs[0, None], rows * self.logs[1, None]])
+        return settle(jnp.vstack([rows, rows * self.logs[0, None], rows * self.logs[1, None]]).T)
 
     def expectations(self, betas: Betas, statistics: Array) -> tuple[Array, Array, Array]:
         """E[kernel] under each beta, as betas by cells, and its slopes by mean and by spread."""
         masses = self.masses(betas)
-        sums = masses @ statistics.reshape(-1, len(self.biases)).T
-        plain, by_a, by_b = jnp.split(sums, 3, axis=1)
-        by_a = by_a - jnp.outer(masses[:, 0] / betas.a, statistics[0, :, 0])
-        by_b = by_b - jnp.outer(masses[:, -1] / betas.b, statistics[0, :, -1])
+        plain, by_a, by_b = jnp.split(masses @ statistics, 3, axis=1)
+        by_a = by_a - jnp.outer(masses[:, 0] / betas.a, statistics[0, : plain.shape[1]])
+        by_b = by_b - jnp.outer(masses[:, -1] / betas.b, statistics[-1, : plain.shape[1]])
         # The last column holds the total mass and its slopes.
         scale = 1 / plain[:, -1:]
         means = plain[:, :-1] * scale

@@ -56,7 +56,7 @@ def _fit(
     else:
         # With very many coins, rounding in the likelihood itself is the limit.
         tolerance = jnp.maximum(tolerance, 1e-10 * data.m)
-        pilot = npmle(axis, cells, data.m, n_points, tolerance, max_steps)
+        pilot = npmle(axis, cells, data.m, n_points, tolerance, max_steps, loose=method != "npmle")
         if method == "npmle":
             pilot = sharpen(pilot, cells, data.m, tolerance)
         weights, biases, value = pilot.weights, pilot.biases, pilot.value

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.coins.cells import Cells, floored_log
-from jaxmix.numerics.elementary import largest
+from jaxmix.numerics.elementary import largest, sin
+from jaxmix.numerics.interpolation import interpolate
 from jaxmix.numerics.lanes import lengthwise, settle
 
 _BINS = 256
@@ -23,7 +24,7 @@ def _angle(biases: Array) -> Array:
 def quantiles(edges: Array, mass: Array, levels: Array) -> Array:
     """Invert the distribution that spreads each `mass` evenly between two `edges`."""
     cumulative = jnp.cumulative_sum(mass, include_initial=True)
-    return jnp.interp(levels * cumulative[-1], cumulative, edges)
+    return interpolate(levels * cumulative[-1], cumulative, edges)
 
 
 class Axis(NamedTuple):
@@ -60,12 +61,14 @@ class Axis(NamedTuple):
         below = jnp.cumulative_sum(self.mass, include_initial=True)
         angles, error = _angle(cells.heads / tosses), 1 / (jnp.pi * jnp.sqrt(tosses))
         ends = jnp.stack([angles - error, angles, angles + error])
-        low, places, high = jnp.interp(ends, self.edges, below / below[-1])
+        low, places, high = interpolate(ends, self.edges, below / below[-1])
         return places, jnp.where(cells.shares > 0, (high - low) / 2, jnp.inf)
 
     def biases(self, places: Array) -> Array:
-        angles = jnp.where(places >= 1, 1.0, quantiles(self.edges, self.mass, places))
-        return jnp.sin(angles * (jnp.pi / 2)) ** 2
+        angles = settle(quantiles(self.edges, self.mass, places))
+        # Measured from the nearer end, the biases stay in order and reach 1 exactly.
+        near = sin(jnp.minimum(angles, 1 - angles) * (jnp.pi / 2)) ** 2
+        return settle(jnp.where(places >= 1, 1.0, jnp.where(angles > 0.5, 1 - near, near)))
 
 
 def log_kernel(biases: Array, cells: Cells) -> Array:

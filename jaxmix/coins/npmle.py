@@ -9,11 +9,13 @@ from jax import Array
 from jaxmix.coins.cells import Cells
 from jaxmix.coins.grid import Axis, log_kernel, mean_log_likelihood, quantiles, scaled_kernel
 from jaxmix.numerics.elementary import log
-from jaxmix.numerics.gram import UNTHREADED
+from jaxmix.numerics.gram import FEW_ROWS, UNTHREADED
 from jaxmix.numerics.interior_point import Objective, minimize_on_simplex
+from jaxmix.numerics.interpolation import interpolate, interval
 from jaxmix.numerics.lanes import lengthwise, settle
 
 _MAX_ROUNDS, _SMALL_GRID_ROUNDS = 10, 4
+_LOOSE_POINTS = 40
 _UNRESOLVED = 10  # standard errors between two grid points
 _ROUGH = 1.0  # nats; the first grid only has to show where the atoms are
 
@@ -67,7 +69,7 @@ def _solve(
 
 def _snap(places: Array, rates: Array, errors: Array) -> Array:
     """Move the nearest inner point onto each record that is too long for the grid to resolve."""
-    above = jnp.searchsorted(places, rates).clip(1, len(places) - 1)
+    above = interval(rates, places) + 1
     left, right = rates - places[above - 1], places[above] - rates
     nearest = jnp.where(left < right, above - 1, above).clip(1, len(places) - 2)
     moved = jnp.where(left + right > _UNRESOLVED * errors, nearest, len(places))
@@ -88,14 +90,24 @@ def _zoom(last: _Round, n_points: int, records: tuple[Array, Array]) -> tuple[Ar
         return jnp.concatenate([jnp.zeros(1), (places[1:] + places[:-1]) / 2, jnp.ones(1)])
 
     below = jnp.cumulative_sum(last.fit.weights, include_initial=True)
-    weights = jnp.diff(jnp.interp(edges(places), edges(last.places), below))
+    weights = jnp.diff(interpolate(edges(places), edges(last.places), below))
     return places, 0.999 * weights + 0.001 / n_points
 
 
 def npmle(
-    axis: Axis, cells: Cells, m: Array, n_points: int, tolerance: Array, max_steps: Array
+    axis: Axis,
+    cells: Cells,
+    m: Array,
+    n_points: int,
+    tolerance: Array,
+    max_steps: Array,
+    *,
+    loose: bool = False,
 ) -> Nonparametric:
-    """Solve on a grid, and zoom in on the atoms until the gap is at most `tolerance` nats."""
+    """Solve on a grid, and zoom in on the atoms until the gap is at most `tolerance` nats.
+
+    Say `loose` if that is likely to be a nat or more, which a smaller grid will usually reach.
+    """
     records = axis.records(cells)
     # Few coins leave the hills of weight wide, until the aim is far below the tolerance.
     strictness = jnp.minimum(m / 10_000, 1)
@@ -122,12 +134,13 @@ def npmle(
         )
         return _Round(none, places, blank, jnp.ones(n - 1))
 
-    if min(len(cells.shares) - 1, n_points) <= UNTHREADED:
+    n_small, most_rows = (_LOOSE_POINTS, FEW_ROWS) if loose else (UNTHREADED, UNTHREADED + 1)
+    if len(cells.shares) <= most_rows or n_points <= n_small:
         return refine(even(n_points), n_points, _MAX_ROUNDS).fit
 
-    # With many rows a step costs the square of the grid, and half as many points often suffice.
-    small = refine(even(UNTHREADED), UNTHREADED, _SMALL_GRID_ROUNDS)
-    extra = (0, n_points - UNTHREADED)
+    # With many rows a step costs the square of the grid, and far fewer points often suffice.
+    small = refine(even(n_small), n_small, _SMALL_GRID_ROUNDS)
+    extra = (0, n_points - n_small)
     places, biases = (
         jnp.pad(x, extra, constant_values=1) for x in (small.places, small.fit.biases)
     )

@@ -1,4 +1,4 @@
-"""Elementary functions in place of XLA's slow ones: its float64 `log` is a C call per number."""
+"""Elementary functions in place of XLA's slow ones: in float64 they make a C call per number."""
 
 import math
 
@@ -31,6 +31,14 @@ def _log(x: Array, excess: Array | None) -> Array:
     for power in range(19, 1, -2):
         series = series * square + 2 / power  # type: ignore[assignment]
     return exponent.astype(jnp.int32) * math.log(2) + (2 * s + s * square * series) + 0 * x
+
+
+def sin(x: Array) -> Array:
+    """The sine for |x| ≤ π/2, to two units in the last place."""
+    series = 0.0
+    for power in range(21, 1, -2):
+        series = (series + 1) * (x * x) * (-1 / (power * (power - 1)))  # type: ignore[assignment]
+    return x + x * series
 
 
 def stirling_error(n: Array) -> Array:
