@@ -12,7 +12,7 @@ from bench.harness import Row, duration, timed
 from jaxmix import coins, dice, gaussians
 
 RESAMPLES = 199
-_PROFILED = 12  # data sets for which the profile-likelihood interval is found
+_PROFILED = 200  # data sets with a profile-likelihood interval; its widths vary a hundredfold
 
 
 def copies(truth, count):
