@@ -52,6 +52,7 @@ class Search(NamedTuple):
     merging: Array
     base: Array
     """The point that spikes are being added to."""
+    base_value: Array
     tried: Array
     pair: Array
     steps: Array
@@ -120,13 +121,16 @@ def _round(search: Search, problem: Problem) -> Search:
         improved & ascent.converged & (_n_live(ascent.point) == k) & (strength > misfit + 4)
     )
 
-    rebased = improved | (finished & search.merging)
+    # Several merges often climb to the same point, whose gaps need trying only once.
+    elsewhere = jnp.abs(ascent.value - search.base_value) > margin
+    rebased = improved | (finished & search.merging & elsewhere)
     search = search._replace(
         best=select(improved, peak, best),
         point=ascent.point,
         damping=ascent.damping,
         climbed=search.climbed + steps,
         base=select(rebased, ascent.point, search.base),
+        base_value=jnp.where(rebased, ascent.value, search.base_value),
         tried=jnp.where(rebased, 0, search.tried),
         pair=jnp.where(improved, 0, search.pair),
         steps=search.steps + steps,
@@ -143,7 +147,7 @@ def maximize_likelihood(start: Array, problem: Problem, wanted: Array) -> tuple[
     """The best point of each `wanted` lane, and the Newton steps that it took."""
     zero, none, no = jnp.zeros(1), jnp.zeros(1, int), jnp.zeros(1, bool)
     best = Peak(start, zero - jnp.inf, no, zero, zero)
-    search = Search(best, start, zero, none, no, start, none, none, none, ~wanted)
+    search = Search(best, start, zero, none, no, start, best.value, none, none, none, ~wanted)
     width = lanes_for(len(problem.cells.shares))
     search = until_done(_round, lambda search: ~search.done, search, problem, width=width)
     return search.best, search.steps
