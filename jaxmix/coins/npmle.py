@@ -14,8 +14,9 @@ from jaxmix.numerics.interior_point import Objective, minimize_on_simplex
 from jaxmix.numerics.interpolation import interpolate, interval
 from jaxmix.numerics.lanes import lengthwise, settle
 
-_MAX_ROUNDS, _SMALL_GRID_ROUNDS = 10, 4
+_MAX_ROUNDS, _SMALL_GRID_ROUNDS = 12, 4
 _LOOSE_POINTS = 40
+_EM_STEPS = 4  # they factor no matrix, and save about one step that does
 _UNRESOLVED = 10  # standard errors between two grid points
 _ROUGH = 1.0  # nats; the first grid only has to show where the atoms are
 
@@ -49,6 +50,11 @@ def _solve(
     kernel, peaks = scaled_kernel(biases, cells)
     f = cells.shares
     objective = Objective(kernel, lambda p: (-f / p, f / p**2), f > 0)
+
+    def em_step(_: int, weights: Array) -> Array:
+        return 0.9999 * weights * ((f / (kernel @ weights)) @ kernel) + 0.0001 / len(weights)
+
+    start = jax.lax.fori_loop(0, _EM_STEPS, em_step, start)
     weights, gap, steps = minimize_on_simplex(objective, start, aim / m, max_steps)
 
     # m max D bounds the gap on the grid (Lindsay, 1983). Between grid points D rises about as a
