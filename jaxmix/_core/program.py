@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxmix._core.keys import Key
 from jaxmix._core.records import Record
+from jaxmix._core.snapshot import ByIdentity, snapshot
 from jaxmix.numerics import devices
 
 _ARRAYS = (np.ndarray, jax.Array, jax.ShapeDtypeStruct)
@@ -17,19 +18,6 @@ _ARRAYS = (np.ndarray, jax.Array, jax.ShapeDtypeStruct)
 class _Constant(NamedTuple):
     kind: type  # keeps 1, 1.0 and True apart
     value: Hashable
-
-
-class _ByIdentity:
-    """Stands for an unhashable argument."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByIdentity) and other.value is self.value
 
 
 class _Partial(Record):
@@ -64,10 +52,12 @@ class Program(NamedTuple):
 
     function: Callable[..., Any]
     tree: Any
-    slots: tuple[_Constant | _ByIdentity | None, ...]
+    slots: tuple[_Constant | ByIdentity | None, ...]
     batched: tuple[bool, ...]
     platform: str
     """Kernels lay themselves out for it as they are traced."""
+    surroundings: Hashable
+    """What the functions among the slots read."""
 
     def __call__(self, *arrays: Any) -> Any:
         remaining = iter(arrays)
@@ -97,7 +87,7 @@ def batch_shape(arguments: dict[str, Any]) -> tuple[int, ...]:
 def split(function: Callable[..., Any], arguments: dict[str, Any]) -> Call:
     """Prepare `function(**arguments)`. Only arguments that are records can carry a batch."""
     opened = {name: _open_partials(arguments[name]) for name in sorted(arguments)}
-    slots: list[_Constant | _ByIdentity | None] = []
+    slots: list[_Constant | ByIdentity | None] = []
     arrays, member_shapes = [], []
     for name, value in opened.items():
         leaves = jax.tree.leaves(value)
@@ -113,9 +103,9 @@ def split(function: Callable[..., Any], arguments: dict[str, Any]) -> Call:
                 leaf = leaf.item() if isinstance(leaf, np.generic) else leaf
                 slots.append(_Constant(type(leaf), leaf))
             else:
-                slots.append(_ByIdentity(leaf))
+                slots.append(ByIdentity(leaf))
     batched = tuple(np.ndim(x) > len(own) for x, own in zip(arrays, member_shapes, strict=True))
-    program = Program(
-        function, jax.tree.structure(opened), tuple(slots), batched, devices.platform()
-    )
+    read = tuple(snapshot(slot.value) for slot in slots if slot and callable(slot.value))
+    tree = jax.tree.structure(opened)
+    program = Program(function, tree, tuple(slots), batched, devices.platform(), read)
     return Call(program, arrays, member_shapes, batch_shape(arguments))
