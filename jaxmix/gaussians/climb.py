@@ -40,6 +40,10 @@ class Peak(NamedTuple):
         too_few = self.mixture.weights.min() * m < self.mixture.dimension + 0.5
         return too_few | (self.on_floor(floor).sum() == 1)
 
+    def is_light(self, m: Array) -> Array:
+        """Whether a spike here would be chance. One on many tied values is in the data."""
+        return self.mixture.weights.min() * m < 5 * (self.mixture.dimension + 1)
+
 
 def _slope(point: Array, cloud: Cloud, totals: Array, prior: Prior) -> Slope:
     """One step of EM from `point`, with the objective and its gradient there."""

@@ -47,15 +47,21 @@ class Rules(NamedTuple):
 def race(cloud: Cloud, starts: Starts, prior: Prior, rules: Rules) -> Peaks:
     """Climb from each start in turn, and last from the best tied fit with its covariances freed.
 
-    A climb that falls far behind gives up. A spike wins only if nothing else is found.
+    A climb that falls far behind gives up. A spike wins only if nothing sound is found.
     """
     totals = cloud.totals()
     m, d = totals[0, 0], cloud.dimension
     lead = 10.0 * d * (d + 1)  # a tied fit that is this far behind will have no say in the answer
 
-    def run(state: tuple[Peaks, Array], entry: Any) -> tuple[tuple[Peaks, Array], None]:
-        (best, spiked), (odds, is_tied, is_last) = state, entry
-        pace = jnp.where(spiked, -jnp.inf, best.full.value)
+    def rank(full: Peak, tied: Peak) -> Array:
+        """From the best: a sound peak, a heavy spike, a peak below the tied one, a light spike."""
+        sound = jnp.where(full.value > tied.value - 1 / m, 4, 2)
+        found = jnp.where(full.is_spike(m, prior.floor), jnp.where(full.is_light(m), 1, 3), sound)
+        return found * jnp.isfinite(full.value)
+
+    def run(best: Peaks, entry: Any) -> tuple[Peaks, None]:
+        odds, is_tied, is_last = entry
+        pace = jnp.where(best.full.is_spike(m, prior.floor), -jnp.inf, best.full.value)
         rival = jnp.where(
             is_tied,
             jnp.maximum(best.tied.value, pace - lead / m),
@@ -70,18 +76,17 @@ def race(cloud: Cloud, starts: Starts, prior: Prior, rules: Rules) -> Peaks:
             Stopping(rules.tolerance / m, steps, rival, rules.patience),
             no_correction(d),
         )
-        spike = peak.is_spike(m, prior.floor)
-        better = jnp.where(spike == spiked, peak.value > best.full.value, spiked)
-        better &= ~is_tied & jnp.isfinite(peak.value)
+        new, old = rank(peak, best.tied), rank(best.full, best.tied)
+        better = jnp.where(new == old, peak.value > best.full.value, new > old)
         best = Peaks(
             select(is_tied & (peak.value > best.tied.value), peak, best.tied),
-            select(better, peak, best.full),
+            select(~is_tied & better, peak, best.full),
         )
-        return (best, jnp.where(better, spike, spiked)), None
+        return best, None
 
     # The first full start is the moment estimate, the likeliest to set a pace for the others.
     given = [starts.full[0], *starts.tied, *starts.full[1:]]
     odds = jnp.stack(given + given[:1] * starts.from_tied)
     place = np.arange(len(odds))
     entries = odds, (place >= 1) & (place <= len(starts.tied)), place == len(given)
-    return jax.lax.scan(run, (Peaks.none(d), jnp.array(True)), entries)[0][0]
+    return jax.lax.scan(run, Peaks.none(d), entries)[0]

@@ -49,9 +49,7 @@ def shrink(peaks: Peaks, prior: Prior, m: Array) -> tuple[Peak, Prior, Array]:
     share = 1 / jnp.fmax(gain * m / _noise(d) - leeway, 1.0)
     # Covariances that clearly differ are left alone, since even a weak pull widens a narrow one.
     share = jnp.where(share < 1, jnp.maximum(share - 0.1 / d, 0.0), 1.0)
-    # A spike on a few points is chance. One on many tied values is in the data.
-    few = full.mixture.weights.min() * m < 5 * (d + 1)
-    share = jnp.where(full.is_spike(m, prior.floor) & few, 1.0, share)
+    share = jnp.where(full.is_spike(m, prior.floor) & full.is_light(m), 1.0, share)
 
     # With gain and penalty both quadratic in the difference, this strength gives up that share.
     target = tied.mixture.covariances[0]

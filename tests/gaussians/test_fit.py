@@ -304,3 +304,10 @@ def test_bootstrap_errors_match_theory_for_separate_components():
 @pytest.mark.parametrize("shape", [(40, 64, 1), (2, 5000, 3)])
 def test_fit_lowers_for_cuda(lowers_for_cuda, shape):
     lowers_for_cuda(lambda x: fit(gaussians.points(x)), np.ones(shape))
+
+
+@pytest.mark.parametrize("method", ["regularized", "mle"])
+def test_many_exact_zeros_are_a_component(method):
+    rest = np.random.default_rng(0).normal(5, 1, 100)
+    found = fit(gaussians.points(np.append(np.zeros(100), rest)), method=method).mixture
+    np.testing.assert_allclose(found.covariances.ravel(), [0, rest.var()], atol=1e-4)
