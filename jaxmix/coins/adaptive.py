@@ -14,6 +14,7 @@ from jaxmix.numerics.chi_square import rough_quantile
 from jaxmix.numerics.ranking import merged_order
 
 _FITTING_GRID, _FINE_GRID = 64, 512
+_FAR = -0.5  # weight moved to such a bias loses half its worth
 _REJECTION_LEVEL = 1 - 1e-4
 
 
@@ -41,7 +42,9 @@ def average_of_shapes(
     pilot: Nonparametric, axis: Axis, cells: Cells, m: Array
 ) -> tuple[Array, Array, Array]:
     """Weights, biases, and the share that went to the NPMLE `pilot`."""
-    start = starts(pilot.weights, pilot.biases)
+    # The solver leaves traces of weight far from the data, which would dominate high moments.
+    near = jnp.where(pilot.slopes > _FAR, pilot.weights, 0.0)
+    start = starts(near / near.sum(), pilot.biases)
     shapes = fit_shapes(start, BetaGrid.along(axis, _FITTING_GRID), cells, m, pilot.value)
     shares = _shares(shapes, pilot, cells, m)
     parts = jnp.nan_to_num((shares[:-1] @ OWNERS) * shapes.weights)

@@ -58,6 +58,11 @@ class BetaGrid(NamedTuple):
         logs = settle((a - 1) * up + (b - 1) * down + width - first * log_a - last * log_b)
         return settle(jnp.exp(logs - largest(logs, axis=1)[:, None]))
 
+    def misses(self, betas: Betas) -> Array:
+        """Whether each beta is so narrow that one inner cell holds nearly all of it."""
+        masses = self.masses(betas)
+        return largest(masses[:, 1:-1], axis=1) > 0.9 * masses.sum(1)
+
     def statistics(self, kernel: Array) -> Array:
         """What `expectations` needs of a kernel, cells by biases."""
         rows = jnp.vstack([kernel, jnp.ones_like(kernel[:1])])

@@ -27,6 +27,7 @@ from jaxmix.numerics.lanes import settle
 from jaxmix.numerics.newton import Ascent, Quadratic, ascend
 
 _FEW_STEPS, _MAX_STEPS = 6, 24
+_RARE = 0.2  # share of the tosses
 _CLOSE = 6.0  # nats below the NPMLE
 _TOLERANCE = 0.02  # nats; far less than the candidates' weights can feel
 
@@ -74,13 +75,16 @@ def _normalize(point: Array) -> Array:
     return jnp.where(IS_WEIGHT, point / total(point * IS_WEIGHT)[None], point)
 
 
-def _complexity(point: Array, information: Array) -> Array:
+def _complexity(point: Array, information: Array, cells: Cells) -> Array:
     """½ log det(I + prior covariance × information), from Laplace's approximation.
 
     Unlike BIC it charges little for what the data leave open, such as the width of a hill that a
     few tosses cannot tell from a spike.
     """
-    prior = PRIOR_SD[0] + PRIOR_SD[1] * point
+    # Where heads or tails are rare, means and spreads are as small, and so are their priors.
+    heads, tails = cells.shares @ cells.heads, cells.shares @ cells.tails
+    scale = jnp.minimum(jnp.minimum(heads, tails) / (_RARE * (heads + tails)), 1.0)
+    prior = PRIOR_SD[0] * jnp.where(IS_WEIGHT, 1.0, scale) + PRIOR_SD[1] * point
     relative = jnp.moveaxis(information * prior[:, None] * prior[None], -1, 0)
     return invert(relative + jnp.eye(len(point))[None])[1] / 2
 
@@ -105,10 +109,13 @@ def fit_shapes(start: Array, grid: BetaGrid, cells: Cells, m: Array, ceiling: Ar
         expand, _normalize, point, damping, _TOLERANCE / m, jnp.array(_MAX_STEPS), enough
     )
     weights, means, spreads = in_parts(ascent.point)
+    betas = Betas.of(means[:N_BETAS], spreads[:N_BETAS])
+    # Within one cell a beta's mean has no effect, so it would pass for a spike that costs nothing.
+    unresolved = jnp.any(OWNERS[:, :N_BETAS] & grid.misses(betas)[None], axis=1)
     return Shapes(
         weights,
-        Betas.of(means[:N_BETAS], spreads[:N_BETAS]),
+        betas,
         means[N_BETAS:],
         ascent.value + offset,
-        _complexity(ascent.point, m * model.curvature),
+        jnp.where(unresolved, jnp.inf, _complexity(ascent.point, m * model.curvature, cells)),
     )
