@@ -194,3 +194,17 @@ def test_goodness_of_fit_is_pearsons():
     mixture = TWO(data).mixture
     exact = stats.chisquare(data.counts, mixture.expected(5000, 5).counts, ddof=3).pvalue
     assert coins.goodness_of_fit(data, mixture) == pytest.approx(exact)
+
+
+@pytest.mark.parametrize(("heads", "tosses"), [([0] * 20, 5), ([5] * 20, 5), ([3], 10)])
+def test_resamples_that_all_agree_still_leave_doubt(heads, tosses):
+    data, one = coins.histogram(heads, tosses), partial(coins.fit, k=1)
+    wilson = stats.binomtest(sum(heads), len(heads) * tosses).proportion_ci(method="wilsoncc")
+    low, high = jm.bootstrap(0, data, one, n_resamples=19).confidence_interval
+    np.testing.assert_allclose([*low.biases, *high.biases], wilson, atol=1e-12)
+    found = jm.bootstrap(0, data, one, _tails, n_resamples=19).confidence_interval
+    np.testing.assert_allclose(found, 1 - np.flip(wilson), atol=1e-12)
+
+
+def _tails(mixture):
+    return 1 - mixture.moment(1)

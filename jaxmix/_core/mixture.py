@@ -95,6 +95,14 @@ class BaseMixture(Record, abc.ABC, Generic[D]):
         """Reorder the components to match those of `reference`, if it has as many."""
         return self.take(self.matching(reference)) if self.k == reference.k else self
 
+    def neighbours(self, data: D, z: float) -> Self:
+        """On a new first axis, mixtures within about z standard errors that resamples may miss.
+
+        Traced, for one member.
+        """
+        same: Self = jax.tree.map(lambda x: x[None], self)
+        return same
+
     def matching(self, reference: Self) -> Array:
         """Our component for each of `reference`. Traced, for one member."""
         # A spare component fits anywhere, and so takes the place that is left.

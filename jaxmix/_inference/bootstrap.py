@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import jax
@@ -91,6 +92,13 @@ def _values(fit: Fit[Any], estimate: Any, statistic: Statistic | None) -> Any:
     return summary(fit.mixture, estimate, statistic)
 
 
+def _least_range(mixture: Any, data: Any, statistic: Statistic | None, tail: float) -> list[Any]:
+    """The range of the statistic over the estimate's neighbours."""
+    near = mixture.neighbours(data, -NormalDist().inv_cdf(tail))
+    values = jax.vmap(lambda x: summary(x, None, statistic))(near)
+    return [jax.tree.map(lambda x, end=end: end(x, 0), values) for end in (jnp.min, jnp.max)]
+
+
 def _envelope_rule(found: _Replicate, fit: Fit[Any]) -> Callable[..., Interval]:
     xp = namespace(found)
     scores = xp.nan_to_num(found.log_likelihood, nan=-1e300, neginf=-1e300)
@@ -177,7 +185,11 @@ def bootstrap(
             if fit.unshrunk:
                 free = fitted(fit.unshrunk, data, padded)
                 centre, found = refit(fit.unshrunk, free.mixture.align(fit.mixture))
-            rule, extra = _envelope_rule(found, free if fit.unshrunk else fit), [estimate]
+            rule = _envelope_rule(found, free if fit.unshrunk else fit)
+            near = evaluate(
+                _least_range, mixture=fit.mixture, data=padded, statistic=statistic, tail=tail
+            )
+            extra = [estimate, *near]
         elif method == "bca":
             rows = Numbers.span(0, data.n_rows, len(data.batch_shape))
             given = {"data": padded, "estimate": fit.mixture, "rows": rows}

@@ -107,7 +107,7 @@ def bca(replicates: Replicates, tail: float, left_out: Any, counts: Any) -> Inte
 
 
 def envelope(
-    replicates: Replicates, tail: float, reported: Any, likelihoods: Any, weights: Any
+    replicates: Replicates, tail: float, *held: Any, likelihoods: Any, weights: Any
 ) -> Interval:
     """The least interval that holds the percentile and bias-corrected ones, and every replicate
     that a likelihood-ratio test on the data does not reject.
@@ -115,7 +115,7 @@ def envelope(
     Args:
         replicates: those of one array.
         tail: the chance of missing on each side.
-        reported: the estimate that the caller gets, which the interval must hold.
+        held: values that the interval must hold, whatever the replicates say.
         likelihoods: how far each replicate's log-likelihood on the data is below the best one.
         weights: each replicate's weights.
     """
@@ -131,7 +131,8 @@ def envelope(
     likely = xp.expand_dims(2 * likelihoods < NormalDist().inv_cdf(tail) ** 2, own_axes)
     low = xp.fmin(low, xp.where(likely, replicates.lows, np.inf).min(0))
     high = xp.fmax(high, xp.where(likely, replicates.highs, -np.inf).max(0))
-    low, high = xp.minimum(low, reported), xp.maximum(high, reported)
+    for value in held:
+        low, high = xp.fmin(low, value), xp.fmax(high, value)
 
     # If one component may not be there, its place may be to split any other. With three or more,
     # resamples never show that, since a split gains no likelihood; yet any weight may then be 0.

@@ -1,5 +1,6 @@
 """Estimates and intervals for each coin, which borrow strength from the others."""
 
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import jax
@@ -18,9 +19,11 @@ from jaxmix.coins.histograms import histogram
 from jaxmix.coins.mixture import Mixture
 from jaxmix.coins.strata import aperture_test, strata
 from jaxmix.numerics.precision import as_float
+from jaxmix.numerics.proportions import score_interval
 
 DEPENDENCE_LEVEL = 0.01
-_POOLED_ATOMS = 1024
+_POOLED_ATOMS, _VAGUE_ATOMS = 1024, 512
+_UNSEEN = 2.0
 _ROWS_TO_REFIT = 50_000
 
 
@@ -40,10 +43,18 @@ class CoinEstimates(NamedTuple):
 
 
 @entry()
-def _pooled(weights: Array, biases: Array) -> Mixture:
-    """The average of many mixtures, with neighbours merged where they are close and light."""
-    order = jnp.argsort(biases.ravel())
-    weights, biases = weights.ravel()[order] / weights.sum(), biases.ravel()[order]
+def _pooled(weights: Array, biases: Array, m: Array) -> Mixture:
+    """The average of many fits to m coins, with neighbours merged where they are close and light.
+
+    No resample shows a kind of coin that the data lack, so a few unseen coins may have any bias.
+    """
+    anywhere = jnp.sin((jnp.arange(_VAGUE_ATOMS) + 0.5) * (jnp.pi / 2 / _VAGUE_ATOMS)) ** 2
+    weights = jnp.append(
+        m * weights / weights.sum(), jnp.full(_VAGUE_ATOMS, _UNSEEN / _VAGUE_ATOMS)
+    )
+    biases = jnp.append(biases, anywhere)
+    order = jnp.argsort(biases)
+    weights, biases = weights[order] / weights.sum(), biases[order]
     place = (jnp.cumsum(weights) + jnp.arcsin(jnp.sqrt(biases)) * (2 / jnp.pi)) / 2
     # Atoms at exactly 0 or 1 stay there, so that an interval can reach them.
     bins = (1 + place * (_POOLED_ATOMS - 2)).astype(int).clip(1, _POOLED_ATOMS - 2)
@@ -62,19 +73,26 @@ def _priors(key: Any, data: Histogram, n_resamples: int) -> Mixture:
     return fit_distribution(data.replace(counts=np.concatenate([data.counts[None], drawn]))).mixture
 
 
-def _estimates(prior: Mixture, refits: Mixture, heads: Any, tosses: Any, tails: Any) -> Any:
+def _estimates(data: Histogram, fits: Mixture, heads: Any, tosses: Any, tails: Any) -> Any:
     """Means, lows and highs. The intervals hold those of all refits and of the most spread out."""
+    prior, refits = fits[0], fits[1:]
     # A resample that holds only coins with no tosses has no fit, and adds nothing.
     weights, biases = np.nan_to_num(refits.weights), np.nan_to_num(refits.biases)
     variances = np.sum(weights * biases**2, 1) - np.sum(weights * biases, 1) ** 2
     spread_out = (variances >= np.quantile(variances, 0.9))[:, None]
     ends = np.array(
         [
-            _pooled(w, biases).posterior_quantile(heads, tosses, tails)
+            _pooled(w, biases, np.asarray(data.m)).posterior_quantile(heads, tosses, tails)
             for w in (weights, weights * spread_out)
         ]
     )
-    return np.array([prior.posterior_mean(heads, tosses), ends[:, 0].min(0), ends[:, 1].max(0)])
+    # No coin is known better than all of them together, however much their resamples agree.
+    means = prior.posterior_mean(heads, tosses)
+    z = NormalDist().inv_cdf(tails[1, 0])
+    low, high = score_interval(means, data.counts @ data.tosses, z)
+    return np.array(
+        [means, np.minimum(ends[:, 0].min(0), low), np.maximum(ends[:, 1].max(0), high)]
+    )
 
 
 def empirical_bayes(
@@ -116,6 +134,6 @@ def empirical_bayes(
         own = stratum == number
         # Round lengths let strata share their compilations.
         padded = np.resize(distinct[own], bucket(int(own.sum())))
-        found = _estimates(priors[0, number], priors[1:, number], padded.imag, padded.real, tails)
+        found = _estimates(split[number], priors[:, number], padded.imag, padded.real, tails)
         columns[:, own] = found[:, : own.sum()]
     return CoinEstimates(columns[0, row], columns[1, row], columns[2, row], stratum[row], p_value)

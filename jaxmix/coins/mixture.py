@@ -19,6 +19,7 @@ from jaxmix.coins.likelihood import log_binomial
 from jaxmix.coins.sampling import Tossing, draw_like
 from jaxmix.numerics.lane_algebra import running_total, total
 from jaxmix.numerics.precision import as_float, float64
+from jaxmix.numerics.proportions import score_interval
 from jaxmix.numerics.ranking import sort_order
 
 _COINS_AT_ONCE = 4096
@@ -73,6 +74,19 @@ class Mixture(BaseMixture[Histogram]):
             return super().matching(reference)
         # On a line the best matching pairs equal ranks, and the Hungarian method takes k³ steps.
         return sort_order(self.biases)[jnp.argsort(sort_order(reference.biases))]
+
+    def neighbours(self, data: Histogram, z: float) -> Self:
+        """Each bias in turn, moved as far as its own tosses would allow if they were labelled.
+
+        Resamples of coins that never showed heads never do either.
+        """
+        tosses = (data.counts * data.tosses) @ self.posterior(data)
+        ends = jnp.stack(score_interval(self.biases, tosses, z))
+        biases = jnp.where(
+            jnp.eye(self.k, dtype=bool)[None], ends[:, None], self.biases[None, None]
+        )
+        biases = biases.reshape(-1, self.k)
+        return self.replace(weights=jnp.broadcast_to(self.weights, biases.shape), biases=biases)
 
     def sample_like(self, key: Any, data: Histogram) -> Histogram:
         drawn: Histogram = _sample_like(key, self, data, getattr(data, "room", None))

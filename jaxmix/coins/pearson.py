@@ -42,6 +42,8 @@ class Binned(NamedTuple):
     tables: Tables
     bins: Array
     freedom: Array
+    imagined: Array
+    """Coins added to each bin's observed and expected count alike."""
 
     @classmethod
     def of(cls, data: Histogram, weights: Array, biases: Array) -> "Binned":
@@ -50,19 +52,27 @@ class Binned(NamedTuple):
         coins = tables.coins[:, 0]
         claim = (coins > 0) * jnp.sqrt(jnp.minimum(tables.tosses[:, 0], coins))
         allowed = 2 + jnp.floor((_BINS - 2 * jnp.sum(coins > 0)) * claim / claim.sum())
-        within = jax.vmap(_pool)(tables.coins * (tables.chances(biases) @ weights), allowed)
-        sizes = (coins > 0) * (within[:, -1] + 1)
+        expected = tables.coins * (tables.chances(biases) @ weights)
+        within = jax.vmap(_pool)(expected, allowed)
+        # One bin would say nothing, though a thousand coins with no heads say a lot. Such a table
+        # gets two, its commonest outcome and the rest, and imagined coins keep the test cautious.
+        lone = (within[:, -1:] == 0) & (tables.coins > 0)
+        rest = jnp.arange(expected.shape[1])[None] != jnp.argmax(expected, 1, keepdims=True)
+        within = jnp.where(lone, rest, within)
+        sizes = (coins > 0) * (within.max(1) + 1)
         bins = within + (jnp.cumsum(sizes) - sizes)[:, None]
-        return cls(tables, bins.ravel(), jnp.sum(jnp.maximum(sizes - 1, 0)).astype(float))
+        imagined = jnp.zeros(_BINS).at[bins].max(_IN_AN_END * lone)
+        return cls(tables, bins.ravel(), jnp.sum(jnp.maximum(sizes - 1, 0)).astype(float), imagined)
 
     @property
     def observed(self) -> Array:
-        return jax.ops.segment_sum(self.tables.counts.ravel(), self.bins, _BINS)
+        return jax.ops.segment_sum(self.tables.counts.ravel(), self.bins, _BINS) + self.imagined
 
     def expected(self, biases: Array) -> Array:
         """The counts if every coin had one bias, as bins by biases."""
         counts = self.tables.coins[..., None] * self.tables.chances(biases)
-        return jax.ops.segment_sum(counts.reshape(-1, len(biases)), self.bins, _BINS)
+        real = jax.ops.segment_sum(counts.reshape(-1, len(biases)), self.bins, _BINS)
+        return real + self.imagined[:, None]
 
 
 def statistic(observed: Array, expected: Array) -> Array:
@@ -73,6 +83,10 @@ def statistic(observed: Array, expected: Array) -> Array:
 @entry()
 def goodness_of_fit(data: Histogram, mixture: Mixture) -> Array:
     """Pearson's p-value for k spikes fitted to these data; NaN with no degree of freedom left."""
+    if not isinstance(mixture, Mixture):
+        raise ValueError(
+            f"mixture must be a coins.Mixture, such as fit.mixture, not a {type(mixture).__name__}"
+        )
     binned = Binned.of(data, mixture.weights, mixture.biases)
     misfit = statistic(binned.observed, binned.expected(mixture.biases) @ mixture.weights)
     freedom = binned.freedom - (2 * jnp.sum(mixture.weights > 0) - 1)

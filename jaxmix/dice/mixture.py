@@ -19,8 +19,11 @@ from jaxmix.dice.prediction import Prediction, likeliest
 from jaxmix.dice.sampling import Rolling, draw_from
 from jaxmix.numerics.devices import over
 from jaxmix.numerics.precision import as_float, is_concrete
+from jaxmix.numerics.proportions import score_interval
 from jaxmix.numerics.sparse import each
 from jaxmix.numerics.transport import transport_cost
+
+_RARE = 3  # rolls
 
 
 class Dice(BaseMixture[Rolls]):
@@ -135,6 +138,21 @@ class Mixture(Dice):
 
     def expected_dice(self, data: Rolls) -> tuple[Array, Array]:
         return self.posterior(data), self.probabilities
+
+    def neighbours(self, data: Rolls, z: float) -> Self:
+        """These dice, and the same with their rare faces as rare as their rolls allow.
+
+        Smoothing lifts such a face in every resample alike. The others are not scaled up to make
+        good the loss, since each of them would then be far from its estimate.
+        """
+        rolls = data.matrix.transpose_times(self.posterior(data).T * data.counts[None])
+        totals = jnp.maximum(rolls.sum(1, keepdims=True), 1.0)
+        least = jnp.minimum(score_interval(rolls / totals, totals, z)[0], self.probabilities)
+        lowered = jnp.where(rolls < _RARE, least, self.probabilities)
+        return self.replace(
+            weights=jnp.stack([self.weights] * 2),
+            probabilities=jnp.stack([self.probabilities, lowered]),
+        )
 
     def in_order(self) -> Self:
         """Heaviest first, then by mean face. Traced, for one member."""

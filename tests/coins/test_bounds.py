@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import stats
 
 from bench.bands import independent_band
 from jaxmix import Status, coins
@@ -45,3 +46,16 @@ def test_an_unbounded_function_has_an_infinite_bound():
     found = coins.bounds(TRUTH.sample(0, 5000, 6), jnp.log)
     assert found.low == -np.inf
     assert TRUTH.weights @ np.log(TRUTH.biases) < found.high < np.log(TRUTH.moment(1))
+
+
+@pytest.mark.parametrize("n_odd", [0, 1])
+def test_very_rare_heads_still_bound_the_mean(n_odd):
+    found = coins.bounds(coins.from_counts([1000 - n_odd, n_odd, 0, 0, 0, 0]), _bias)
+    # At the most, every coin that can show heads always does.
+    exact = stats.binomtest(n_odd, 1000).proportion_ci().high
+    assert found.low == pytest.approx(0, abs=1e-9)
+    assert exact < found.high < 1.4 * exact
+
+
+def _bias(bias):
+    return bias

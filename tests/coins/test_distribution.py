@@ -148,3 +148,12 @@ def test_strata_get_their_own_priors_where_tosses_depend_on_bias():
     assert found.p_value < 1e-10
     np.testing.assert_array_equal(found.stratum, tosses == 15)
     np.testing.assert_allclose(found.mean, biases, atol=0.05)
+
+
+@pytest.mark.parametrize(("m", "a", "b"), [(1, 4, 6), (8, 4, 6), (20, 1, 199)])
+def test_intervals_cover_among_few_coins_and_for_rare_heads(m, a, b):
+    rng, covered = np.random.default_rng(m), []
+    for biases in rng.beta(a, b, (20, m)):
+        found = coins.empirical_bayes(0, rng.binomial(10, biases), 10, n_resamples=20)
+        covered.append((found.low <= biases) & (biases <= found.high))
+    assert np.mean(covered) >= 0.9

@@ -216,3 +216,10 @@ def test_water_level_reaches_the_published_likelihood(real_data):
     chances = [stats.multinomial.pmf(table, table.sum(1), p) for p in fit.mixture.probabilities]
     assert fit.log_likelihood == pytest.approx(np.log(fit.mixture.weights @ chances).sum())
     assert fit.log_likelihood >= -3094.588
+
+
+def test_the_interval_of_an_unseen_face_reaches_zero():
+    data = dice.rolls(np.random.default_rng(0).integers(4, size=(50, 3)), n_faces=5)
+    found = jm.bootstrap(0, data, partial(dice.fit, k=1), n_resamples=19)
+    assert found.confidence_interval.low.probabilities[0, 4] == 0
+    assert found.estimate.probabilities[0, 4] > 0
