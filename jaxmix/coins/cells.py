@@ -24,7 +24,7 @@ from jaxmix.numerics.lanes import settle
 from jaxmix.numerics.newton import Quadratic
 
 # Stands for a bias or weight of 0, so that derivatives there come out as their limits.
-_TINY = 1e-100
+TINY = 1e-100
 
 
 class Cells(NamedTuple):
@@ -43,7 +43,7 @@ def halves(point: Array) -> tuple[Array, Array]:
 
 
 def floored_log(x: Array) -> Array:
-    return log(jnp.maximum(x, _TINY))
+    return log(jnp.maximum(x, TINY))
 
 
 class Logs(NamedTuple):
@@ -87,7 +87,7 @@ def expand(point: Array, cells: Cells) -> Quadratic:
     weights, biases = halves(point)
     k, live, logs = len(weights), weights > 0, Logs.of(weights, biases)
     per_weight, per_head, per_tail = (
-        1 / jnp.maximum(x, _TINY)[:, None] for x in (weights, biases, 1 - biases)
+        1 / jnp.maximum(x, TINY)[:, None] for x in (weights, biases, 1 - biases)
     )
 
     def sums(cells: Cells) -> tuple[Array, ...]:

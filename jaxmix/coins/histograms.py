@@ -50,6 +50,11 @@ def histogram(
             raise ValueError(
                 f"heads, tosses and counts must have one length, not {shapes}"
             ) from None
+        if len(shape) > 1 and shape not in shapes:
+            raise ValueError(
+                f"heads, tosses and counts have shapes {shapes}, which would pair every row with "
+                "every other. Pass each as one column, such as table['heads']."
+            )
         if 0 in shape:
             raise ValueError("heads must hold at least one coin, but is empty")
         most = MAX_TOSSES if max_tosses is None else check_size("max_tosses", max_tosses, least=0)

@@ -18,7 +18,7 @@ from jaxmix._core.faults import (
     stopping_faults,
 )
 from jaxmix._core.results import Fit, Status, fail, fit_status
-from jaxmix.coins.cells import Cells, attainable, halves, normalize
+from jaxmix.coins.cells import TINY, Cells, attainable, halves, normalize
 from jaxmix.coins.data import Histogram
 from jaxmix.coins.inversion import invert_moments, moment_spikes
 from jaxmix.coins.likelihood import log_coefficients
@@ -99,6 +99,7 @@ def fit(
         )
 
     weights, biases = halves(point)
+    biases = jnp.where(biases < TINY, 0.0, biases)
     mixture = Mixture.unchecked(weights=weights, biases=biases).ordered(biases)
     result = Fit(mixture, data.m * value + constant, fit_status(weights, converged), diagnostics)
     return fail(result, ~identified, Status.NOT_IDENTIFIED)

@@ -47,8 +47,10 @@ def biases(
 
 def _spikes(mixture: Any, intervals: Any, name: str | None, ax: "Axes | None") -> Axes:
     ends = getattr(intervals, "confidence_interval", intervals)
-    if ends is not None and [getattr(end, "k", None) for end in ends] != [mixture.k] * 2:
-        raise ValueError("intervals must come from a bootstrap of this fit with no statistic")
+    if ends is not None and any(np.shape(getattr(x, "biases", ())) != (mixture.k,) for x in ends):
+        raise ValueError(
+            "intervals must come from a bootstrap of this fit alone, with no statistic"
+        )
     ax, live = axis(ax), mixture.weights > 0
     x, y = mixture.biases[live], mixture.weights[live]
     colour = ax.plot(x, y, "o", markersize=7, label=name, zorder=3, clip_on=False)[0].get_color()

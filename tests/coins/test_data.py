@@ -149,3 +149,9 @@ def test_sample_like_keeps_the_coins_at_each_aperture(longest):
     assert drawn.counts @ drawn.heads / (drawn.counts @ drawn.tosses) == pytest.approx(
         0.54, abs=0.03
     )
+
+
+def test_a_table_of_one_column_is_not_crossed_with_a_column():
+    table = pd.DataFrame({"heads": [0, 1, 2], "tosses": [2, 3, 4]})
+    with pytest.raises(ValueError, match="pair every row with every other"):
+        coins.histogram(table[["heads"]], table["tosses"])

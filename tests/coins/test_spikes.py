@@ -163,3 +163,20 @@ def test_too_few_tosses_raise_alone_and_get_a_status_in_a_batch():
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         coins.fit(coins.from_counts(np.ones(50)), **{"k": 2} | options)
+
+
+def test_no_heads_give_a_bias_of_exactly_zero():
+    assert not coins.fit(coins.from_counts([20, 0, 0, 0, 0, 0]), 2).mixture.biases.any()
+
+
+def test_the_search_tries_no_gap_twice():
+    # All merges of such a fit climb to the same three spikes; repeats would take over 300 steps.
+    truth = coins.Mixture([0.22, 0.24, 0.25, 0.29], [0.13, 0.4, 0.6, 0.88])
+    fits = [coins.fit(truth.sample(seed, 10**4, 12), 4) for seed in range(30)]
+    assert 60 < max(fit.diagnostics["steps"] for fit in fits) < 250
+
+
+def test_goodness_of_fit_asks_for_a_mixture():
+    data = coins.from_counts([30, 20, 25, 10])
+    with pytest.raises(ValueError, match=r"such as fit\.mixture"):
+        coins.goodness_of_fit(data, coins.fit(data, 1))
