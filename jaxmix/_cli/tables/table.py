@@ -1,7 +1,6 @@
 """A table that knows where each of its cells came from."""
 
 import functools
-import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -9,15 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from jaxmix._cli.options import Source
 from jaxmix._cli.tables.numbers import BadCellError, parse_numbers
+from jaxmix._cli.tables.summaries import find_summary
 from jaxmix._cli.terminal import note
 from jaxmix._core.faults import BadRowError
 
-_SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average")
 _MOST_LISTED = 30
 
 
@@ -109,23 +107,11 @@ class Table:
             raise self.error(bad.args[0], column, bad.args[1]) from None
 
     def _refuse_summary(self, columns: dict[str, Any]) -> None:
-        """A spreadsheet's last row of sums or means, which would count as one more unit."""
-        if self.n_rows < 3:
-            return
-        last = self.frame.row(-1)
-        named = any(_SUMMARY.fullmatch(plain_name(str(cell)).rstrip(": ")) for cell in last)
-        sums = {name: x[:-1].sum() for name, x in columns.items()}
-        found = [
-            name
-            for name, x in columns.items()
-            if math.isclose(x[-1], sums[name], rel_tol=1e-3 if named else 1e-9)
-            or (named and math.isclose(x[-1], sums[name] / (len(x) - 1), rel_tol=1e-2))
-        ]
-        # With no name to go by, it takes more agreement than chance would give.
-        unlikely = len(found) == len(columns) and sum(map(np.count_nonzero, columns.values())) > 9
-        if found and (named or (unlikely and any(sums.values()))):
-            cause = "this row is a total or mean of the others; delete it"
-            raise self.error(self.n_rows - 1, found[0], cause)
+        if found := find_summary(self.frame, columns):
+            cause = "this row is a total, mean or other summary of other rows; delete it"
+            if found.others:
+                cause += f", and check the rows marked {', '.join(map(repr, found.others))}"
+            raise self.error(found.row, found.column, cause)
 
     @contextmanager
     def blame(self, **columns: str | None) -> Iterator[None]:
