@@ -36,7 +36,7 @@ class Log(NamedTuple):
 
 
 def read(source: Source, unit: str = "unit", item: str = "item", count: str | None = None) -> Log:
-    table = read_table(source, [unit, item], [count or "count"])
+    table = read_table(source, [unit, item], optional=[count or "count"], needed=2)
     columns = table.require("--unit", unit), table.require("--item", item)
     count_column = table.count_column(count, columns)
     [repeats] = table.numbers([count_column], whole=True)

@@ -47,18 +47,28 @@ def _is_numeric(cells: pl.Series) -> bool:
     return 2 * (filled.str.contains(NUMBER) & ~filled.str.contains(_DATE)).sum() > len(filled)
 
 
-def _numbers_the_rows(cells: pl.Series) -> bool:
-    steps = cells.cast(pl.Float64, strict=False).diff().slice(1)
-    return len(steps) > 3 and bool((steps == 1).fill_null(False).all())
+def _first_row_number(cells: pl.Series) -> float | None:
+    """Where a column begins, if it counts up by 1 through whole numbers."""
+    for part in (cells.head(5), cells):  # measurements show at once that they do not
+        x = (part.str.strip_chars() if part.dtype == pl.String else part).cast(float, strict=False)
+        if len(x) < 5 or not (x.diff().slice(1) == 1).fill_null(False).all() or x[0] % 1:
+            return None
+    return float(x[0])
 
 
 def _default_columns(table: Table, count: str | None) -> list[str]:
     found = [column for column in table.frame if column.name != count and _is_numeric(column)]
     if not found:
         raise ValueError(f"{table.source.name} has no column of numbers to fit")
-    # An ID or row number is no measurement, though the midpoints of bins may look like one.
-    kept = [column.name for column in found if not _numbers_the_rows(column)] or [found[0].name]
-    names = [column.name for column in found if column.name in kept or count]
+    starts = {column.name: _first_row_number(column) for column in found}
+    names = [name for name, start in starts.items() if start is None]
+    # An ID or row number is no measurement, but the midpoints of bins may look like one.
+    if len(found) == 1 and (count or table.frame.width == 1):
+        names = list(starts)
+    for name, start in starts.items():
+        if name not in names and (not names or (count and start not in (0, 1))):
+            cause = "it counts up by 1, as row numbers do; name the columns to fit with --columns"
+            raise table.error(0, name, cause)
     if others := [name for name in table.frame.columns if name not in (*names, count)]:
         note(f"Not fitting {', '.join(map(repr, others))}. --columns names the columns to fit.")
     return names
@@ -66,7 +76,7 @@ def _default_columns(table: Table, count: str | None) -> list[str]:
 
 def read(source: Source, columns: Sequence[str] = (), count: str | None = None) -> Records:
     parts = [part for name in columns for part in name.split(",")]
-    table = read_table(source, [*columns, *parts], [count or "count"])
+    table = read_table(source, [*columns, *parts], [count] if count else [], optional=["count"])
     given = [part for name in columns for part in ([name] if table.find(name) else name.split(","))]
     names = [table.require("--columns", name) for name in given]
     count_column = table.count_column(count, names)

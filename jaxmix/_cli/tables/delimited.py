@@ -1,67 +1,28 @@
-"""Delimited text: its separator, its header and its cells."""
+"""Delimited text: its separator and its cells."""
 
 import contextlib
 import csv
 import io
 import itertools
 import re
-import statistics
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
+from jaxmix._cli.options import Source
+from jaxmix._cli.tables.header import Sought, find_header, is_words
 from jaxmix._cli.tables.numbers import NUMBER
+from jaxmix._cli.tables.records import Record, records
 from jaxmix._cli.tables.table import plain_name
 
-_PREAMBLE = 200  # rows among which the header is sought
-_DATUM = re.compile(rf"{NUMBER}|(?i:\s*(nan?|n/a|null|[-+]?inf|#(n/a|[a-z/0]+[!?]))\s*$)")
+_PREAMBLE = 200  # rows by which the header and the separator are told
 
 
-class Record(NamedTuple):
-    number: int
-    first: int
-    last: int
-    """A quoted field can hold line ends, so a record has a first and a last line."""
-    fields: list[str]
-
-    @property
-    def width(self) -> int:
-        return max((i for i, field in enumerate(self.fields, 1) if field.strip()), default=0)
-
-    def matches(self, names: Collection[str]) -> int:
-        return len({*map(plain_name, self.fields)} & {*map(plain_name, names)})
-
-
-def _records(text: bytes, separator: str, *, strict: bool = False) -> Iterator[Record]:
-    csv.field_size_limit(2**31 - 1)
-    lines = map(bytes.decode, io.BytesIO(text))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    last = 0
-    try:
-        for number, fields in enumerate(reader, 1):
-            yield Record(number, last + 1, reader.line_num, fields)
-            last = reader.line_num
-    except csv.Error:
-        raise csv.Error(f"line {last + 1}: a quote is opened and does not close its cell") from None
-
-
-def _header(text: bytes, separator: str, names: Collection[str]) -> Record | None:
-    """The row with most of the `names`; or else the last full row of words before the numbers."""
-    rows = [row for row in itertools.islice(_records(text, separator), _PREAMBLE) if row.width]
-    if not rows:
-        return None
-    if (best := max(rows, key=lambda row: row.matches(names))).matches(names):
-        return best
-    width = statistics.mode(row.width for row in reversed(rows))
-    full = [row for row in rows if row.width >= width]
-    words = list(itertools.takewhile(lambda row: not any(map(_DATUM.match, row.fields)), full))
-    if not words:
-        return None
-    # Numbers that begin late are labels among words, and say nothing of where the data begin.
-    return words[-1] if len(words) < min(len(full), 8) else words[0]
+def _preamble(text: bytes, separator: str) -> list[Record]:
+    return [row for row in itertools.islice(records(text, separator), _PREAMBLE) if row.width]
 
 
 class Delimited(NamedTuple):
@@ -69,20 +30,102 @@ class Delimited(NamedTuple):
     text: bytes
     separator: str
     header: Record
+    quoted: bool = True
+    """Whether quotes enclose cells, or are characters like any other."""
 
     @classmethod
-    def find(cls, name: str, text: bytes, separators: str, names: Collection[str]) -> Self:
-        """Take the first separator whose header has most of the `names`, and several columns."""
+    def find(cls, source: Source, text: bytes, separators: str, sought: Sought) -> Self:
+        """Take the first separator whose header has most of the names, and several columns."""
         if not re.search(rb"\S", text):
-            raise ValueError(f"{name} is empty")
-        found = [
-            cls(name, text, separator, header)
+            raise ValueError(f"{source.name} is empty")
+        rows = {separator: _preamble(text, separator) for separator in separators}
+        found = {
+            separator: cls(source.name, text, separator, header)
             for separator in separators
-            if (header := _header(text, separator, names))
-        ]
-        if not found:
-            raise ValueError(f"{name} has no header: add a first line that names the columns")
-        return max(found, key=lambda file: (file.header.matches(names), file.header.width > 1))
+            if (header := find_header(rows[separator], sought))
+        }
+        file = max(
+            found.values(),
+            key=lambda file: (file.header.matches(sought.names), file.header.width > 1),
+            default=None,
+        )
+        # Any text is one column of words under a separator that it lacks.
+        if file is None or (len(found) < len(separators) and file._is_only_words(sought)):
+            line = min((each[0].first for each in rows.values() if each), default=1)
+            raise ValueError(
+                f"{source.name} has no header: line {line} is followed by no row of names, or "
+                "could be data itself. Make the first line name the columns."
+            )
+        if len(separators) == 1:
+            return file
+        file._refuse_spaces()
+        if file._may_split_decimals(sought) and source.decimal != ".":
+            if source.decimal:
+                return cls.find(source, text, ";", sought)
+            row = max(file._sample(), key=lambda row: row.width)
+            raise ValueError(
+                f"{source.name}, line {row.first}, column {', '.join(file.columns)!r}: "
+                f"{','.join(row.fields)!r} could be one number or two; "
+                "say which mark is the decimal one, with --decimal . or --decimal ,"
+            )
+        return file._replace(quoted=not file._quotes_are_text())
+
+    def _sample(self) -> list[Record]:
+        return [x for x in _preamble(self.text, self.separator) if x.first > self.header.last]
+
+    def may_begin_lower(self, sought: Sought) -> bool:
+        """Whether the header was told by its place alone, and has another row of words below."""
+        return not self.header.matches(sought.names) and any(map(is_words, self._sample()[:1]))
+
+    def _is_only_words(self, sought: Sought) -> bool:
+        if self.header.width > 1 or self.header.matches(sought.names):
+            return False
+        return not any(re.match(NUMBER, row.fields[0]) for row in self._sample())
+
+    def _refuse_spaces(self) -> None:
+        """Under `height weight`, 179 169 is no more one number than it is two."""
+        if self.header.width > 1 or (n_words := len(self.columns[0].split())) < 2:
+            return
+        rows = self._sample()
+        parts = [row.fields[0].strip() for row in rows]
+        # No number of its own begins as the 050 in 1 050 does.
+        spaced = rf"[-+]?[\d.,]+( +(?!0\d)[-+]?[\d.,]+){{1,{n_words - 1}}}"
+        if rows and all(re.fullmatch(spaced, cell) for cell in parts):
+            raise ValueError(
+                f"{self.name}, line {rows[0].first}, column {self.columns[0]!r}: {parts[0]!r} "
+                "could be several numbers. Separate columns with commas or tabs, or take the "
+                "spaces out of the numbers."
+            )
+
+    def _may_split_decimals(self, sought: Sought) -> bool:
+        """Under `height, cm`, whose comma has a space as no other does, 168,9 may be one number."""
+        if self.separator != "," or len(self.header.fields) != 2:
+            return False
+        head = itertools.islice(io.BytesIO(self.text), self.header.first - 1, _PREAMBLE)
+        header, *lines = [line.decode().strip() for line in head] or [""]
+        both = self.header.matches(sought.names) == 2 and header not in sought.names
+        if ", " not in header or '"' in header or both or self.header.matches(sought.whole):
+            return False
+        numbers = all(re.fullmatch(r"([-+−]?\d+(,\d+)?)?", line) for line in lines)
+        return numbers and any("," in line for line in lines)
+
+    def _quotes_are_text(self) -> bool:
+        """Many programs quote nothing between tabs: a quote is unpaired, yet each line is a row."""
+        if self.separator != "\t" or b'"' not in self.text:
+            return False
+        start = sum(map(len, itertools.islice(io.BytesIO(self.text), self.header.first - 1)))
+        if b'"' in self.text[start : self.text.find(b"\n", start)]:
+            return False
+        text = np.frombuffer(self.text + b"\n", np.uint8, offset=start)
+        ends = np.flatnonzero(text == ord("\n"))
+
+        def in_each_line(character: str) -> np.ndarray:
+            return np.diff(np.flatnonzero(text == ord(character)).searchsorted(ends), prepend=0)
+
+        if not (in_each_line('"') % 2).any():
+            return False
+        tabs, blank = in_each_line("\t"), np.diff(ends, prepend=-1) - in_each_line("\r") == 1
+        return bool(tabs[0] and (blank | (tabs == tabs[0])).all())
 
     @property
     def columns(self) -> list[str]:
@@ -96,17 +139,41 @@ class Delimited(NamedTuple):
         return names
 
     def line_of(self, row: int) -> int:
-        records = _records(self.text, self.separator)
-        return next(itertools.islice(records, self.header.number + row, None)).first
+        if not self.quoted:
+            return self.header.last + row + 1
+        rows = records(self.text, self.separator)
+        return next(itertools.islice(rows, self.header.number + row, None)).first
 
     def parse(self, whole: Collection[str]) -> pl.DataFrame:
         """The cells as text, but for columns in `whole` if all of theirs are plain digits."""
+        frame = self._cells(whole)
+        if b'"' in self.text and frame.height + self.header.last < self._n_lines():
+            self._refuse_swallowed_rows(frame)
+        return frame
+
+    def _n_lines(self) -> int:
+        return self.text.count(b"\n") + (not self.text.endswith(b"\n"))
+
+    def _cells(self, whole: Collection[str]) -> pl.DataFrame:
         typed = [pl.UInt32 if plain_name(name) in whole else pl.String for name in self.columns]
         texts = [pl.String] * len(typed)
-        for types in (typed, texts) if self._quotes_enclose_cells() else ():
+        for types in (typed, texts) if not self.quoted or self._quotes_enclose_cells() else ():
             with contextlib.suppress(pl.exceptions.PolarsError):
                 return self._read(self.text, self.header.first - 1, types)
         return self._read(self._regular(), 0, texts)
+
+    def _refuse_swallowed_rows(self, frame: pl.DataFrame) -> None:
+        """Two cells that are each a bare quote read as one cell, which holds the rows between."""
+        gap = f"[{self.separator}]"
+        pattern = rf"(?s)^(\r?\n.*{gap}|{gap}.*\n(.*{gap})?)$"
+        if self.separator == "\t":  # which no real cell holds beside a line end
+            pattern = r"(?s)\t.*\n|\n.*\t"
+        for cells in frame:
+            if cells.dtype == pl.String and len(rows := cells.str.contains(pattern).arg_true()):
+                raise ValueError(
+                    f"{self.name}, line {self.line_of(rows[0])}, column {cells.name!r}: a quote "
+                    'opens a cell that takes in the next rows; write a quote that is text as """"'
+                )
 
     def _quotes_enclose_cells(self) -> bool:
         """With any other quote, Polars may misread a cell, or panic."""
@@ -122,6 +189,7 @@ class Delimited(NamedTuple):
         frame = pl.read_csv(
             text,
             separator=self.separator,
+            quote_char='"' if self.quoted else None,
             skip_lines=n_above,
             schema_overrides=types,
             infer_schema=False,
@@ -136,7 +204,7 @@ class Delimited(NamedTuple):
         writer.writerow(range(width))
         body = self.text.split(b"\n", self.header.last)[self.header.last :] or [b""]
         try:
-            for row in _records(b"\n" * self.header.last + body[0], self.separator, strict=True):
+            for row in records(b"\n" * self.header.last + body[0], self.separator, strict=True):
                 if len(row.fields) > width and row.width > width:
                     raise csv.Error(
                         f"line {row.first}: {row.width} fields under a header of {width}; "

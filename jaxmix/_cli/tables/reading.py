@@ -3,11 +3,13 @@
 import io
 import sys
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import polars as pl
 
 from jaxmix._cli.options import Source
 from jaxmix._cli.tables.delimited import Delimited
+from jaxmix._cli.tables.header import Sought
 from jaxmix._cli.tables.table import Table, plain_name
 from jaxmix._cli.tables.text import as_utf8
 from jaxmix._cli.tables.workbook import sheet_as_csv
@@ -19,10 +21,18 @@ MAX_COLUMNS = 20_000
 _BLOCK = 2**24
 
 
-def read_table(source: Source, names: Collection[str] = (), whole: Collection[str] = ()) -> Table:
-    """Read a table whose header is the row with most of the `names` and `whole`.
+def read_table(
+    source: Source,
+    names: Collection[str] = (),
+    whole: Collection[str] = (),
+    *,
+    optional: Collection[str] = (),
+    needed: int = 1,
+) -> Table:
+    """Read a table whose header is the row with most of `names` and `whole`, and `needed` at least.
 
-    Columns in `whole` are expected to hold whole numbers, which are read faster than text.
+    Columns in `whole` are expected to hold whole numbers, which are read faster than text. So are
+    those in `optional`, which may be absent: a cell with such a name does not make a header.
     """
     raw = contents(source, MAX_BYTES)
     if source.sheet and not raw.startswith(b"PK\x03\x04"):
@@ -34,7 +44,8 @@ def read_table(source: Source, names: Collection[str] = (), whole: Collection[st
         text, separators = sheet_as_csv(raw, source, MAX_BYTES), ","
     else:
         text, separators = as_utf8(raw, source), "\t;,|"
-    file = Delimited.find(source.name, text, separators, [*names, *whole])
+    sought = Sought([*names, *whole], [*whole, *optional], needed)
+    file = Delimited.find(source, text, separators, sought)
     width = len(file.header.fields)
     check_size(f"the number of columns in {source.name}", width, most=MAX_COLUMNS)
     if len(text) * width > MAX_CELLS:  # or else the lines need no counting
@@ -43,8 +54,9 @@ def read_table(source: Source, names: Collection[str] = (), whole: Collection[st
     def locate(row: int) -> str:
         return f"row {file.header.number + row + 1}" if workbook else f"line {file.line_of(row)}"
 
-    frame = file.parse({*map(plain_name, whole)} - {*map(plain_name, names)})
-    return _table(source, frame, "," if file.separator == ";" else ".", locate)
+    frame = file.parse({*map(plain_name, sought.whole)} - {*map(plain_name, names)})
+    table = _table(source, frame, "," if file.separator == ";" else ".", locate)
+    return replace(table, may_begin_lower=file.may_begin_lower(sought))
 
 
 def contents(source: Source, most: int) -> bytes:

@@ -32,6 +32,8 @@ class Table:
     mark: str
     """The decimal mark that is usual in this kind of file."""
     locate: Callable[[int], str]
+    may_begin_lower: bool = False
+    """Whether the header could be a title, and the first row the true header."""
 
     @property
     def n_rows(self) -> int:
@@ -104,7 +106,10 @@ class Table:
             mark, certain = self.source.decimal or self.mark, bool(self.source.decimal)
             return parse_numbers(self._text(column), mark, certain=certain, whole=whole)
         except BadCellError as bad:
-            raise self.error(bad.args[0], column, bad.args[1]) from None
+            row, cause = bad.args
+            if self.may_begin_lower and row == 0 and re.match(r"\s*[^\W\d]", self.frame[0, column]):
+                cause += "; if this row is the header, put an empty line above it"
+            raise self.error(row, column, cause) from None
 
     def _refuse_summary(self, columns: dict[str, Any]) -> None:
         if found := find_summary(self.frame, columns):
