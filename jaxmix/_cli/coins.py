@@ -48,7 +48,9 @@ def read(
 ) -> Records:
     heads_names = [heads] if heads else ["heads", "successes"]
     tosses_names = [tosses] if tosses else ["tosses", "trials"]
-    table = read_table(source, [by] if by else [], [*heads_names, *tosses_names, count or "count"])
+    table = read_table(
+        source, [by] if by else [], [*heads_names, *tosses_names], optional=[count or "count"]
+    )
     fixed = tosses is not None and tosses.isdecimal() and not table.find(tosses)
     columns = [
         table.require("--heads", *heads_names),
