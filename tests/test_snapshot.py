@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import types
 
+import jax
 import numpy as np
 import pytest
 
@@ -52,6 +53,7 @@ def test_every_way_of_reading_a_value_is_seen(monkeypatch):
         lambda: guessing(None),
         lambda: [guess for _ in "ab"],
         lambda: settings.guess,
+        jax.vmap(guessing),
     ]
     before = list(map(snapshot, readers))
     assert before == list(map(snapshot, readers))

@@ -30,7 +30,7 @@ class ByIdentity:
 def _is_users(module: str | None) -> bool:
     package = (module or "").partition(".")[0]
     installed = "-packages" in (getattr(sys.modules.get(package), "__file__", None) or "")
-    library = installed or package == "jaxmix" or package in sys.stdlib_module_names
+    library = installed or package in ("jax", "jaxmix") or package in sys.stdlib_module_names
     return package == "__main__" or not library
 
 
@@ -69,12 +69,16 @@ def _parts(value: Any) -> list[Any] | None:
             return [value.__func__, value.__self__]
         case types.SimpleNamespace():
             return [vars(value)]
-        case types.FunctionType() if _is_users(value.__module__):
+        case types.FunctionType() if _is_users(value.__globals__.get("__name__")):
             return [ByIdentity(value.__code__), *_read_by(value)]
         case type() if _is_users(value.__module__):
             return [*value.__bases__, *vars(value).values()]
         case _ if _is_users(type(value).__module__) and hasattr(value, "__dict__"):
             return [type(value), vars(value)]
+        case property():
+            return [value.fget]
+        case _ if hasattr(value, "__wrapped__"):  # as by vmap or staticmethod
+            return [ByIdentity(value), value.__wrapped__]
     return None
 
 
