@@ -11,6 +11,7 @@ from jaxmix.coins.grid import Axis
 from jaxmix.numerics.elementary import largest
 from jaxmix.numerics.lanes import settle
 
+_NARROWEST = 0.75  # a standard deviation, in typical cells
 _WIDEST = 1.02  # keeps a + b positive at a spread of 1
 
 
@@ -40,6 +41,8 @@ class BetaGrid(NamedTuple):
     biases: Array
     logs: Array
     """log θ, log(1 - θ) and the log of the width."""
+    least_spread: Array
+    """A narrower beta would sit in one cell, where no slope could move it or widen it again."""
 
     @classmethod
     def along(cls, axis: Axis, n_points: int) -> "BetaGrid":
@@ -47,7 +50,14 @@ class BetaGrid(NamedTuple):
         edges, biases = points[::2], points[1::2]
         # A density may be infinite at 0, so the first cell gets ∫θ^(a-1) = edge^a/a; so the last.
         ups, downs = biases.at[0].set(edges[1]), 1 - biases.at[-1].set(edges[-2])
-        return cls(biases, settle(floored_log(settle(jnp.stack([ups, downs, jnp.diff(edges)])))))
+        up, down, width = logs = settle(
+            floored_log(settle(jnp.stack([ups, downs, jnp.diff(edges)])))
+        )
+        return cls(biases, logs, _NARROWEST**2 * jnp.exp(jnp.mean(2 * width - up - down)))
+
+    def betas(self, means: Array, spreads: Array) -> Betas:
+        """Betas that this grid resolves, even at a spread of 0."""
+        return Betas.of(means, spreads + self.least_spread)
 
     def masses(self, betas: Betas) -> Array:
         """Each beta's mass in each cell, up to a factor."""
@@ -57,11 +67,6 @@ class BetaGrid(NamedTuple):
         a, b, log_a, log_b = settle((a, b, floored_log(a), floored_log(b)), uses=len(self.biases))
         logs = settle((a - 1) * up + (b - 1) * down + width - first * log_a - last * log_b)
         return settle(jnp.exp(logs - largest(logs, axis=1)[:, None]))
-
-    def misses(self, betas: Betas) -> Array:
-        """Whether each beta is so narrow that one inner cell holds nearly all of it."""
-        masses = self.masses(betas)
-        return largest(masses[:, 1:-1], axis=1) > 0.9 * masses.sum(1)
 
     def statistics(self, kernel: Array) -> Array:
         """What `expectations` needs of a kernel, cells by biases."""

@@ -48,7 +48,7 @@ def _expand(
 ) -> Quadratic:
     """Σ f log p - Σ w, with the outer product of the scores for its curvature."""
     weights, means, spreads = in_parts(point)
-    betas = grid.expectations(Betas.of(means[:N_BETAS], spreads[:N_BETAS]), statistics)
+    betas = grid.expectations(grid.betas(means[:N_BETAS], spreads[:N_BETAS]), statistics)
     biases = means[N_BETAS:]
     spikes = settle(jnp.exp(jnp.minimum(log_kernel(biases, cells) - peaks[:, None], 200.0)).T)
     up, down = (1 / jnp.maximum(x, 1e-100) for x in (biases, 1 - biases))
@@ -109,13 +109,10 @@ def fit_shapes(start: Array, grid: BetaGrid, cells: Cells, m: Array, ceiling: Ar
         expand, _normalize, point, damping, _TOLERANCE / m, jnp.array(_MAX_STEPS), enough
     )
     weights, means, spreads = in_parts(ascent.point)
-    betas = Betas.of(means[:N_BETAS], spreads[:N_BETAS])
-    # Within one cell a beta's mean has no effect, so it would pass for a spike that costs nothing.
-    unresolved = jnp.any(OWNERS[:, :N_BETAS] & grid.misses(betas)[None], axis=1)
     return Shapes(
         weights,
-        betas,
+        grid.betas(means[:N_BETAS], spreads[:N_BETAS]),
         means[N_BETAS:],
         ascent.value + offset,
-        jnp.where(unresolved, jnp.inf, _complexity(ascent.point, m * model.curvature, cells)),
+        _complexity(ascent.point, m * model.curvature, cells),
     )

@@ -157,3 +157,12 @@ def test_intervals_cover_among_few_coins_and_for_rare_heads(m, a, b):
         found = coins.empirical_bayes(0, rng.binomial(10, biases), 10, n_resamples=20)
         covered.append((found.low <= biases) & (biases <= found.high))
     assert np.mean(covered) >= 0.9
+
+
+def test_no_hill_of_a_shape_collapses_into_a_spike():
+    levels = (np.arange(200) + 0.5) / 200
+    hills = [stats.beta.ppf(levels, 60 * mean, 60 * (1 - mean)) for mean in (0.12, 0.45, 0.85)]
+    truth = coins.Mixture(np.full(600, 1 / 600), np.concatenate(hills))
+    fit = coins.fit_distribution(truth.expected(20_000, 30))
+    assert fit.diagnostics["npmle_share"] < 0.01
+    assert fit.mixture.distance(truth) < 0.002
