@@ -15,6 +15,7 @@ from jaxmix._core.layouts import by_row
 from jaxmix._core.sizing import bucket
 from jaxmix.coins.data import Histogram
 from jaxmix.coins.distribution import fit_distribution, refuse_untossed
+from jaxmix.coins.grid import from_angle, to_angle
 from jaxmix.coins.histograms import histogram
 from jaxmix.coins.mixture import Mixture
 from jaxmix.coins.strata import aperture_test, strata
@@ -48,14 +49,14 @@ def _pooled(weights: Array, biases: Array, m: Array) -> Mixture:
 
     No resample shows a kind of coin that the data lack, so a few unseen coins may have any bias.
     """
-    anywhere = jnp.sin((jnp.arange(_VAGUE_ATOMS) + 0.5) * (jnp.pi / 2 / _VAGUE_ATOMS)) ** 2
+    anywhere = from_angle((jnp.arange(_VAGUE_ATOMS) + 0.5) / _VAGUE_ATOMS)
     weights = jnp.append(
         m * weights / weights.sum(), jnp.full(_VAGUE_ATOMS, _UNSEEN / _VAGUE_ATOMS)
     )
     biases = jnp.append(biases, anywhere)
     order = jnp.argsort(biases)
     weights, biases = weights[order] / weights.sum(), biases[order]
-    place = (jnp.cumsum(weights) + jnp.arcsin(jnp.sqrt(biases)) * (2 / jnp.pi)) / 2
+    place = (jnp.cumsum(weights) + to_angle(biases)) / 2
     # Atoms at exactly 0 or 1 stay there, so that an interval can reach them.
     bins = (1 + place * (_POOLED_ATOMS - 2)).astype(int).clip(1, _POOLED_ATOMS - 2)
     bins = jnp.where(biases == 0, 0, jnp.where(biases == 1, _POOLED_ATOMS - 1, bins))

@@ -17,8 +17,14 @@ _BINS = 256
 _LONG_RECORD = 1000  # tosses from which a coin resolves more than an even grid does
 
 
-def _angle(biases: Array) -> Array:
+def to_angle(biases: Array) -> Array:
     return jnp.arcsin(jnp.sqrt(biases)) * (2 / jnp.pi)
+
+
+def from_angle(angles: Array) -> Array:
+    # Measured from the nearer end, the biases stay in order and reach 1 exactly.
+    near = sin(jnp.minimum(angles, 1 - angles) * (jnp.pi / 2)) ** 2
+    return jnp.where(angles > 0.5, 1 - near, near)
 
 
 def quantiles(edges: Array, mass: Array, levels: Array) -> Array:
@@ -38,7 +44,7 @@ class Axis(NamedTuple):
         """Most places go to the range of the observed rates, and more to where long records lie."""
         tosses = cells.heads + cells.tails
         seen = (cells.shares > 0) & (tosses > 0)
-        angles = _angle(cells.heads / jnp.maximum(tosses, 1))
+        angles = to_angle(cells.heads / jnp.maximum(tosses, 1))
         margin = 0.3 / jnp.sqrt(jnp.max(jnp.where(seen, tosses, 1)))
         low = jnp.maximum(jnp.min(jnp.where(seen, angles, 1)) - margin, 0)
         high = jnp.minimum(jnp.max(jnp.where(seen, angles, 0)) + margin, 1)
@@ -59,16 +65,14 @@ class Axis(NamedTuple):
         """The place of each cell's rate, and the standard error of that place."""
         tosses = jnp.maximum(cells.heads + cells.tails, 1)
         below = jnp.cumulative_sum(self.mass, include_initial=True)
-        angles, error = _angle(cells.heads / tosses), 1 / (jnp.pi * jnp.sqrt(tosses))
+        angles, error = to_angle(cells.heads / tosses), 1 / (jnp.pi * jnp.sqrt(tosses))
         ends = jnp.stack([angles - error, angles, angles + error])
         low, places, high = interpolate(ends, self.edges, below / below[-1])
         return places, jnp.where(cells.shares > 0, (high - low) / 2, jnp.inf)
 
     def biases(self, places: Array) -> Array:
         angles = settle(quantiles(self.edges, self.mass, places))
-        # Measured from the nearer end, the biases stay in order and reach 1 exactly.
-        near = sin(jnp.minimum(angles, 1 - angles) * (jnp.pi / 2)) ** 2
-        return settle(jnp.where(places >= 1, 1.0, jnp.where(angles > 0.5, 1 - near, near)))
+        return settle(jnp.where(places >= 1, 1.0, from_angle(angles)))
 
 
 def log_kernel(biases: Array, cells: Cells) -> Array:
