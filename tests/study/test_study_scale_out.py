@@ -6,6 +6,8 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
+from concurrent.futures import Executor, Future
 from pathlib import Path
 
 import jax
@@ -72,6 +74,47 @@ study(sys.argv[1])
     assert_frame_equal(study(out), study(), check_exact=True)
 
 
+class Lossy(Executor):
+    """Loses the second chunk of each condition, so many times."""
+
+    def __init__(self, losses):
+        self.losses, self.sent = losses, Counter()
+
+    def submit(self, function, task):
+        future, chunk = Future(), (task.values["scale"].item(), task.start)
+        self.sent[chunk] += 1
+        try:
+            if task.start == 400 and self.sent[chunk] <= self.losses:
+                raise ConnectionError("lost on the way")
+            future.set_result(function(task))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+def test_lost_chunks_are_sent_again(study, tmp_path):
+    executor = Lossy(2)
+    assert_frame_equal(study(tmp_path, executor=executor), study(), check_exact=True)
+    assert {x: n for x, n in executor.sent.items() if n > 1} == {(1, 400): 3, (2, 400): 3}
+
+
+def test_a_chunk_that_is_always_lost_stops_the_study(study, tmp_path):
+    with pytest.raises(ConnectionError, match="lost on the way"):
+        study(tmp_path, executor=Lossy(3))
+    assert jm.load(tmp_path)["n_replicates"][0] >= 400
+    assert_frame_equal(study(tmp_path), study(), check_exact=True)
+
+
+def test_a_fault_in_run_is_not_sent_again():
+    def run(key, scale):
+        return {"x": scale * jax.random.normal(key) + len(executor.sent)}
+
+    executor = Lossy(0)
+    with pytest.raises(ValueError, match="same code"):
+        jm.study(0, {"scale": [1.0]}, run, n_replicates=5, executor=executor)
+    assert executor.sent.total() == 1
+
+
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
@@ -112,7 +155,7 @@ def test_a_worker_with_other_code_is_refused(client):
     def run(key):
         return {"x": jax.random.normal(key) + os.getpid()}
 
-    with pytest.raises(ValueError, match="same code"):
+    with pytest.raises(ValueError, match=r"(?s)same code.*A worker raised"):
         jm.study(0, {}, run, n_replicates=5, executor=client.get_executor(pure=False))
 
 

@@ -2,21 +2,20 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Generator, Iterator
-from concurrent.futures import Executor, Future
+from collections.abc import Iterator
+from concurrent.futures import Executor
 from contextlib import ExitStack, closing
-from queue import SimpleQueue
 from typing import Any
 
 import polars as pl
 
 from jaxmix._core.progress import progress_bar
 from jaxmix._inference.study import manifest, table
-from jaxmix._inference.study.chunks import Chunk, Task, compute
+from jaxmix._inference.study.chunks import Task
 from jaxmix._inference.study.design import Condition
+from jaxmix._inference.study.dispatch import finished
 from jaxmix._inference.study.folder import Folder, Span
 
-_IN_FLIGHT = 1024  # enough for a large cluster, and a bound on the memory of waiting results
 _BATCHES_IN_CHUNK = 128
 
 
@@ -28,31 +27,6 @@ def _remaining(task: Task, done: list[Span], count: int, chunk: int | None) -> I
             stop = min((start // size + 1) * size, end)
             yield task._replace(start=start, stop=stop)
             start = stop
-
-
-def _finished(
-    tasks: Iterator[tuple[int, Task]], executor: Executor | None
-) -> Generator[tuple[int, Chunk], None, None]:
-    """Each task's position and chunk, as they finish. Leaving early cancels the rest."""
-    if executor is None:
-        yield from ((i, compute(task)) for i, task in tasks)
-        return
-    running: dict[Future[Chunk], int] = {}
-    ended: SimpleQueue[Future[Chunk]] = SimpleQueue()
-    try:
-        while True:
-            for i, task in itertools.islice(tasks, _IN_FLIGHT - len(running)):
-                running[future := executor.submit(compute, task)] = i
-                future.add_done_callback(ended.put)
-                if not ended.empty():  # save it now, and submit the rest afterwards
-                    break
-            if not running:
-                return
-            future = ended.get()
-            yield running.pop(future), future.result()
-    finally:
-        for future in running:
-            future.cancel()
 
 
 def run_study(
@@ -87,7 +61,7 @@ def run_study(
             for i, task in enumerate(tasks)
             for part in _remaining(task, done[i], count, chunk)
         )
-        for i, result in stack.enter_context(closing(_finished(waiting, executor))):
+        for i, result in stack.enter_context(closing(finished(waiting, executor))):
             if folder:
                 folder.save(places[i], result)
             elif keep:

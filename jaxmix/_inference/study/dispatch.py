@@ -1,0 +1,62 @@
+"""Hand chunks to an executor, and send again those that it loses."""
+
+import itertools
+from collections.abc import Generator, Iterator
+from concurrent.futures import Executor, Future
+from queue import SimpleQueue
+
+from jaxmix._inference.study.chunks import Chunk, Task, compute
+
+_IN_FLIGHT = 1024  # enough for a large cluster, and a bound on the memory of waiting results
+_ATTEMPTS = 3
+_FROM_WORKER = "A worker raised this while it computed a chunk of the study."
+
+
+def _on_worker(task: Task) -> Chunk:
+    """The note tells a fault in the study, which would only recur, from one in the executor."""
+    try:
+        return compute(task)
+    except Exception as error:
+        error.add_note(_FROM_WORKER)
+        raise
+
+
+def _is_lost(future: Future[Chunk]) -> bool:
+    """Dask, for one, fails a future whose worker dies while the result is on its way."""
+    if future.cancelled():
+        return False
+    error = future.exception()
+    return isinstance(error, Exception) and _FROM_WORKER not in getattr(error, "__notes__", ())
+
+
+def finished(
+    tasks: Iterator[tuple[int, Task]], executor: Executor | None
+) -> Generator[tuple[int, Chunk], None, None]:
+    """Each task's position and chunk, as they finish. Leaving early cancels the rest."""
+    if executor is None:
+        yield from ((i, compute(task)) for i, task in tasks)
+        return
+    running: dict[Future[Chunk], tuple[int, Task, int]] = {}
+    ended: SimpleQueue[Future[Chunk]] = SimpleQueue()
+
+    def send(i: int, task: Task, attempt: int) -> None:
+        running[future := executor.submit(_on_worker, task)] = i, task, attempt
+        future.add_done_callback(ended.put)
+
+    try:
+        while True:
+            for i, task in itertools.islice(tasks, _IN_FLIGHT - len(running)):
+                send(i, task, attempt=1)
+                if not ended.empty():  # save it now, and submit the rest afterwards
+                    break
+            if not running:
+                return
+            future = ended.get()
+            i, task, attempt = running.pop(future)
+            if attempt < _ATTEMPTS and _is_lost(future):
+                send(i, task, attempt + 1)
+            else:
+                yield i, future.result()
+    finally:
+        for future in running:
+            future.cancel()
