@@ -121,6 +121,22 @@ def accuracy(seed=2027, per_kind=6, repeats=3):
         )
 
 
+def many_coins(seed=2027, per_kind=6):
+    """With more coins the default's shapes are rejected, which must not make its error grow."""
+    rng = np.random.default_rng(seed)
+    truths = [random_truth(rng, kind) for kind in KINDS for _ in range(per_kind)]
+    truths = [truth for i, truth in enumerate(truths) if KINDS[i // per_kind] != "spiky"]
+
+    def error(m, method):
+        mixture = coins.fit_distribution(draw(rng, truths, [m], 50), method=method).mixture
+        return stats.gmean(errors(mixture.weights, mixture.biases, truths))
+
+    for power in (5, 7, 9):
+        detail = f"truths that are not spiky; the NPMLE has {error(10**power, 'npmle'):.4f}"
+        name = f"Error of the default, K=50, m=10^{power}"
+        yield Row(name, error(10**power, "adaptive"), "", detail)
+
+
 def speed(design, at_least, count):
     rng = np.random.default_rng(7)
     truths = [random_truth(rng, kind) for kind in KINDS * 4]
@@ -165,6 +181,7 @@ def lahman():
 
 CASES = {
     "accuracy": accuracy,
+    "many-coins": many_coins,
     "speed-10": partial(speed, "K=10", 40, 2000),
     "speed-50": partial(speed, "K=50", 20, 400),
     "speed-mixed": partial(speed, "K=1 to 50", 10, 80),

@@ -1,58 +1,99 @@
 """The default distribution: an average of simple shapes, each weighted by its evidence."""
 
+import functools
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.coins.betas import BetaGrid
-from jaxmix.coins.cells import Cells
-from jaxmix.coins.grid import Axis
+from jaxmix.coins.cells import Cells, floored_log
+from jaxmix.coins.grid import Axis, scaled_kernel
 from jaxmix.coins.npmle import Nonparametric, hills
 from jaxmix.coins.shape_list import LOG_PRIOR, N_BETAS, N_PARAMETERS, OWNERS, starts
 from jaxmix.coins.shapes import Shapes, fit_shapes
+from jaxmix.coins.tilting import tilt
 from jaxmix.numerics.chi_square import rough_quantile
+from jaxmix.numerics.groups import in_groups
 from jaxmix.numerics.ranking import merged_order
 
 _FITTING_GRID, _FINE_GRID = 64, 512
 _FAR = -0.5  # weight moved to such a bias loses half its worth
 _REJECTION_LEVEL = 1 - 1e-4
+_CLOSE = 0.05  # nats a coin; with few coins the test would pass almost any tilt
+
+NEGLIGIBLE = 0.01
+"""A share of the average that is worth no more work."""
 
 
-def _shares(shapes: Shapes, pilot: Nonparametric, cells: Cells, m: Array) -> Array:
-    """Each shape's share of the average, and then the NPMLE's.
+class Average(NamedTuple):
+    weights: Array
+    biases: Array
+    value: Array
+    """The mean log chance of a coin."""
+    tilted_share: Array
+    npmle_share: Array
 
-    A shape's evidence is its log-likelihood less its complexity. One that a likelihood-ratio test
-    against the NPMLE rejects gets none, so the average stays consistent.
-    """
+
+def _freedom(pilot: Nonparametric, cells: Cells, m: Array) -> Array:
+    """The number of parameters that the NPMLE has fitted."""
     aperture = jnp.max((cells.heads + cells.tails) * (cells.shares > 0))
     atoms = jnp.zeros_like(pilot.weights).at[hills(pilot)].add(pilot.weights)
-    freedom = jnp.minimum(2 * jnp.sum(atoms > 0.1 / m) - 1, aperture)
-    deviances = 2 * m * (pilot.value - shapes.values)
-    limits = rough_quantile(_REJECTION_LEVEL, jnp.maximum(freedom - N_PARAMETERS, 0) + 1)
-    # With no heads or no tails at all, the NPMLE is the one sure coin.
-    uncertain = (cells.shares @ cells.heads) * (cells.shares @ cells.tails) > 0
-    plausible = (deviances < limits) & uncertain & (shapes.complexity >= 0)
-    evidence = jnp.where(plausible, LOG_PRIOR - deviances / 2 - shapes.complexity, -jnp.inf)
-    # The NPMLE has no Laplace approximation, so it pays as in BIC.
-    penalty = (jnp.log(m + 1) / 2 + 0.5) * jnp.maximum(freedom, N_PARAMETERS.max() + 1)
-    return jax.nn.softmax(jnp.append(evidence, -penalty))
+    return jnp.minimum(2 * jnp.sum(atoms > 0.1 / m) - 1, aperture)
 
 
-def average_of_shapes(
-    pilot: Nonparametric, axis: Axis, cells: Cells, m: Array
-) -> tuple[Array, Array, Array]:
-    """Weights, biases, and the share that went to the NPMLE `pilot`."""
+def _atoms(shares: Array, shapes: Shapes, grid: BetaGrid) -> Array:
+    """For each row of the shapes' `shares`, the weights on the grid and then on the spikes."""
+    masses = jnp.nan_to_num(grid.masses(shapes.betas), nan=1.0)
+    parts = jnp.nan_to_num((shares @ OWNERS) * shapes.weights[None])
+    return jnp.hstack([(parts[:, :N_BETAS] / masses.sum(1)[None]) @ masses, parts[:, N_BETAS:]])
+
+
+def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) -> Average:
+    """Average the shapes that a likelihood-ratio test against the NPMLE `pilot` does not reject.
+
+    The share that they cannot earn goes to a tilt of the best ones. If the test rejects that too,
+    it goes to the NPMLE, so the average stays consistent.
+    """
     # The solver leaves traces of weight far from the data, which would dominate high moments.
     near = jnp.where(pilot.slopes > _FAR, pilot.weights, 0.0)
-    start = starts(near / near.sum(), pilot.biases)
+    start = starts(near / near.sum(), pilot.biases, cells)
     shapes = fit_shapes(start, BetaGrid.along(axis, _FITTING_GRID), cells, m, pilot.value)
-    shares = _shares(shapes, pilot, cells, m)
-    parts = jnp.nan_to_num((shares[:-1] @ OWNERS) * shapes.weights)
+    freedom = _freedom(pilot, cells, m)
+    # With no heads or no tails at all, the NPMLE is the one sure coin.
+    uncertain = (cells.shares @ cells.heads) * (cells.shares @ cells.tails) > 0
+
+    def plausible(values: Array, degrees: Array) -> Array:
+        limits = rough_quantile(_REJECTION_LEVEL, degrees)
+        return uncertain & (2 * m * (pilot.value - values) < limits)
+
+    evidence = LOG_PRIOR - m * (pilot.value - shapes.values) - shapes.complexity
+    evidence = jnp.where(jnp.isfinite(evidence) & (shapes.complexity >= 0), evidence, -jnp.inf)
+    kept = plausible(shapes.values, jnp.maximum(freedom - N_PARAMETERS, 0) + 1)
+    # The NPMLE has no Laplace approximation, so it pays as in BIC.
+    penalty = (jnp.log(m + 1) / 2 + 0.5) * jnp.maximum(freedom, N_PARAMETERS.max() + 1)
+    shares = jax.nn.softmax(jnp.append(jnp.where(kept, evidence, -jnp.inf), -penalty))
 
     fine = BetaGrid.along(axis, _FINE_GRID)
-    masses = jnp.nan_to_num(fine.masses(shapes.betas), nan=1.0)
-    smooth = (parts[:N_BETAS] / masses.sum(1)) @ masses
-    weights = jnp.concatenate([smooth, parts[N_BETAS:], shares[-1] * pilot.weights])
-    atoms = jnp.concatenate([jnp.nan_to_num(shapes.spikes), pilot.biases])
-    order = merged_order(fine.biases, atoms)
-    return weights[order], jnp.concatenate([fine.biases, atoms])[order], shares[-1]
+    average, best = _atoms(jnp.stack([shares[:-1], jax.nn.softmax(evidence)]), shapes, fine)
+    own = jnp.concatenate([fine.biases, jnp.nan_to_num(shapes.spikes)])
+    biases = jnp.concatenate([own, pilot.biases])
+    kernel, peaks = scaled_kernel(biases, cells)
+
+    def value(weights: Array) -> Array:
+        return cells.shares @ (floored_log(kernel @ weights) + peaks)
+
+    # The shapes were fitted on a coarser grid, and very many coins can tell the difference.
+    sound = plausible(value(jnp.concatenate([average, shares[-1] * pilot.weights])), freedom)
+    rest = jnp.where(sound, shares[-1], 1.0)
+    wanted = uncertain & (rest > NEGLIGIBLE)
+    solve = functools.partial(tilt, n_spikes=len(shapes.spikes))
+    tilted, tilted_value = in_groups(solve, wanted, best, own, cells, m)
+    close = plausible(tilted_value, freedom) & (pilot.value - tilted_value < _CLOSE)
+    tilted_share = rest * (wanted & close)
+
+    average = sound * average + tilted_share * jnp.nan_to_num(tilted)
+    weights = jnp.concatenate([average, (rest - tilted_share) * pilot.weights])
+    order = merged_order(fine.biases, biases[_FINE_GRID:])
+    return Average(weights[order], biases[order], value(weights), tilted_share, rest - tilted_share)

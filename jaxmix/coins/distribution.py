@@ -10,7 +10,7 @@ from jax import Array
 from jaxmix._core.entry import check_data, entry
 from jaxmix._core.faults import STOPPING, check_choice, check_size, faulty, stopping_faults
 from jaxmix._core.results import Fit, Status, fail
-from jaxmix.coins.adaptive import average_of_shapes
+from jaxmix.coins.adaptive import NEGLIGIBLE, average_of_shapes
 from jaxmix.coins.cells import Cells
 from jaxmix.coins.data import Histogram
 from jaxmix.coins.grid import Axis, mean_log_likelihood
@@ -62,10 +62,13 @@ def _fit(
         weights, biases, value = pilot.weights, pilot.biases, pilot.value
         converged, diagnostics = pilot.gap <= tolerance, {"gap": pilot.gap, "steps": pilot.steps}
     if method == "adaptive":
-        weights, biases, fallback = average_of_shapes(pilot, axis, cells, data.m)
-        value = mean_log_likelihood(weights, biases, cells)
-        converged = converged | (fallback < 0.01)
-        diagnostics = {"npmle_share": fallback, "npmle_gain": data.m * (pilot.value - value)}
+        weights, biases, value, tilted, fallback = average_of_shapes(pilot, axis, cells, data.m)
+        converged = converged | (fallback < NEGLIGIBLE)
+        diagnostics = {
+            "tilted_share": tilted,
+            "npmle_share": fallback,
+            "npmle_gain": data.m * (pilot.value - value),
+        }
 
     mixture = Mixture.unchecked(weights=weights, biases=biases).ordered()
     status = jnp.where(converged, Status.OK, Status.NOT_CONVERGED).astype(jnp.int32)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmix.coins.cells import Cells
 from jaxmix.numerics.quadrature import gauss_quadrature, recurrence
 from jaxmix.numerics.ranking import sort_order
 
@@ -68,7 +69,7 @@ def in_parts(point: Array) -> Array:
     return jnp.where(_FREE, point.T.ravel()[source].reshape(_FREE.shape), fixed)
 
 
-def starts(weights: Array, biases: Array) -> Array:
+def starts(weights: Array, biases: Array, cells: Cells) -> Array:
     """(Weight, mean, spread) by parts, from the spikes that share a pilot's moments."""
     mean = (weights @ biases).clip(1e-9, 1 - 1e-9)
     most = mean * (1 - mean)
@@ -93,9 +94,11 @@ def starts(weights: Array, biases: Array) -> Array:
         "N": (1, mean, spread / 4),
         "W": (1, mean, jnp.sqrt(spread)),
     }
-    named[""] = (0.1, 0, 0)
+    # A spike at an end can explain no more coins than those that never show the other side.
+    for end, other in [("Z", cells.heads), ("O", cells.tails)]:
+        named[end] = jnp.minimum(0.1, cells.shares @ (other == 0)), 0, 0
     for k in (2, 3, 4):
         for j in range(k):
             named[f"{k}{j + 1}"] = shares[j, k - 2], nodes[j, k - 2], spread / (2 * k)
-    rows = [list(named).index(part[1:]) for part, _ in _PARTS]
+    rows = [list(named).index(part[1:] or part) for part, _ in _PARTS]
     return jnp.array(list(named.values()))[np.array(rows)].T

@@ -109,6 +109,37 @@ def test_the_default_falls_back_where_no_shape_fits():
     assert fit.mixture.distance(truth) < 0.005
 
 
+@pytest.mark.parametrize("m", [10**7, 10**9])
+def test_a_smooth_population_that_no_shape_fits_stays_smooth(m):
+    biases = stats.triang.ppf((np.arange(2000) + 0.5) / 2000, 0.3, 0.1, 0.7)
+    truth = coins.Mixture(np.full(2000, 1 / 2000), biases)
+    data = sample(truth, m, 50)
+    fit, spiky = coins.fit_distribution(data), coins.fit_distribution(data, method="npmle")
+    assert fit.diagnostics["tilted_share"] > 0.99
+    assert fit.mixture.distance(truth) < 0.2 * spiky.mixture.distance(truth)
+    assert fit.log_likelihood == pytest.approx(fit.mixture.log_likelihood(data), rel=1e-12)
+    assert fit.log_likelihood > spiky.log_likelihood - 25
+
+
+def test_the_default_fits_even_a_trillion_coins():
+    rng = np.random.default_rng(0)
+    tables = [stats.betabinom.pmf(np.arange(16), 15, *ab) for ab in rng.uniform(0.3, 5, (20, 2))]
+    data = coins.histogram(np.arange(16), 15, counts=rng.multinomial(10**12, tables))
+    best = coins.fit_distribution(data, method="npmle").log_likelihood
+    assert np.all(coins.fit_distribution(data).log_likelihood > best - 130)  # the gap is 100
+
+
+@pytest.mark.parametrize(
+    ("heads", "tosses"),
+    [([0, 0, 0, 0, 0, 2, 0, 1, 0, 1], 1000), ([25, 85, 51, 44, 43, 49, 41, 28, 24, 22], 100_000)],
+)
+def test_a_few_coins_with_rare_events_keep_their_mean(heads, tosses):
+    rate = np.mean(heads) / tosses
+    rare = coins.fit_distribution(coins.histogram(heads, tosses)).mixture
+    common = coins.fit_distribution(coins.histogram(tosses - np.array(heads), tosses)).mixture
+    assert [rare.moment(1), 1 - common.moment(1)] == pytest.approx([rate, rate], rel=0.15)
+
+
 def test_bootstrap_needs_a_statistic():
     data = sample(BETA, 2000, 15)
     with pytest.raises(ValueError, match=r"coins\.bounds"):
