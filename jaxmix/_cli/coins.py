@@ -13,7 +13,7 @@ from jaxmix._cli.figures import panels
 from jaxmix._cli.options import Request, Source
 from jaxmix._cli.tables.reading import read_table
 from jaxmix._cli.tables.table import Table
-from jaxmix._cli.tables.writing import write_table
+from jaxmix._cli.tables.writing import check_columns, write_table
 from jaxmix._cli.terminal import busy, note, say, show_table
 from jaxmix._core.results import Status
 from jaxmix._core.text import counted, number, span
@@ -67,6 +67,7 @@ def read(
 
 
 def run(records: Records, request: Request) -> None:
+    check_columns(request.out, records.table.frame)
     (_distribution if request.k is None else _spikes)(records, request)
     if request.out:
         with busy("Estimating each coin"):

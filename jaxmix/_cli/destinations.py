@@ -7,14 +7,14 @@ from pathlib import Path
 from jaxmix._cli.options import Source
 
 _FIGURES = (".png", ".svg", ".pdf")
-_NOT_TABLES = (*_FIGURES, ".xlsx", ".xls", ".ods", ".json", ".gz", ".zip")
+_TABLES = (".csv", ".tsv", ".parquet", ".txt", "")
 
 
 def check_destinations(
     source: Source, table: Path | None, figure: Path | None, to_be_made: Path | None = None
 ) -> None:
     """`to_be_made` is a folder that will exist by the time that the files are written."""
-    if table and (table.suffix.lower() in _NOT_TABLES or str(table) == "-"):
+    if table and (table.suffix.lower() not in _TABLES or str(table) == "-"):
         raise ValueError(f"cannot write {table}: name a .csv, .tsv or .parquet file")
     if figure and figure.suffix.lower() not in _FIGURES:
         raise ValueError(f"cannot write {figure}: name a .png, .svg or .pdf file")

@@ -1,6 +1,7 @@
 """`jaxmix gaussians`."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,10 +14,11 @@ from jaxmix import gaussians
 from jaxmix._cli import report
 from jaxmix._cli.figures import panels
 from jaxmix._cli.options import Request, Source
+from jaxmix._cli.tables.formulas import UNCOMPUTED
 from jaxmix._cli.tables.numbers import NUMBER
 from jaxmix._cli.tables.reading import read_table
-from jaxmix._cli.tables.table import Table
-from jaxmix._cli.tables.writing import write_table
+from jaxmix._cli.tables.table import Table, plain_name
+from jaxmix._cli.tables.writing import check_columns, write_table
 from jaxmix._cli.terminal import busy, note, say, show_table
 from jaxmix._core.faults import check_size
 from jaxmix._core.text import counted, number
@@ -25,6 +27,8 @@ from jaxmix.gaussians.fitting import DependentColumnError
 
 _MOST_PAIRED = 6  # with more columns, their pairs would swamp the table
 _DATE = r"^\s*\d+\.\d\d?\.\d+\s*$"
+# As pandas and R name the index that they save, and as people name identifiers.
+_INDEX = re.compile(r"unnamed: \d+|index level \d+|index|(.* )?id")
 
 
 class Records(NamedTuple):
@@ -44,7 +48,16 @@ def _is_numeric(cells: pl.Series) -> bool:
     if cells.dtype != pl.String:
         return cells.dtype.is_numeric()
     filled = cells.filter(cells.str.strip_chars() != "").head(10_000)
-    return 2 * (filled.str.contains(NUMBER) & ~filled.str.contains(_DATE)).sum() > len(filled)
+    numbers = filled.str.contains(NUMBER) & ~filled.str.contains(_DATE)
+    return 2 * (numbers | (filled == UNCOMPUTED)).sum() > len(filled)
+
+
+def _is_identifier(cells: pl.Series) -> bool:
+    """Whole numbers under a name such as `id` or none, or padded with zeros as 007 is."""
+    text = cells.head(10_000).cast(pl.String).str.strip_chars()
+    named = cells.name == "column 1" or bool(_INDEX.fullmatch(plain_name(cells.name)))
+    padded = text.str.contains(r"^0\d{2,}$").any()
+    return (named or padded) and text.str.contains(r"^(\d+(\.0)?)?$").all()
 
 
 def _first_row_number(cells: pl.Series) -> float | None:
@@ -60,6 +73,7 @@ def _default_columns(table: Table, count: str | None) -> list[str]:
     found = [column for column in table.frame if column.name != count and _is_numeric(column)]
     if not found:
         raise ValueError(f"{table.source.name} has no column of numbers to fit")
+    found = [column for column in found if not _is_identifier(column)] or found
     starts = {column.name: _first_row_number(column) for column in found}
     names = [name for name, start in starts.items() if start is None]
     # An ID or row number is no measurement, but the midpoints of bins may look like one.
@@ -89,6 +103,7 @@ def read(source: Source, columns: Sequence[str] = (), count: str | None = None) 
 
 
 def run(records: Records, request: Request, method: str, covariance: str) -> None:
+    check_columns(request.out, records.table.frame)
     data, family = records.data, partial(gaussians.fit, covariance=covariance)
     try:
         k, selection = report.chosen_k(request, data, partial(family, method="mle"))

@@ -109,6 +109,7 @@ def _estimator(family: Family, given: Any, example: Any) -> Callable[..., Any]:
         # Under a trace a bad number would not raise, but fail every replicate.
         if not isinstance(value, str) and not (isinstance(value, int | float) and value >= 0):
             raise ValueError(f"{key} must be a name or a number of at least 0, not {value!r}")
+    check_size("max_steps", options.get("max_steps", 1))
     estimator = functools.partial(family.functions[name], **options)
     jax.eval_shape(estimator, example)
     return estimator

@@ -62,6 +62,7 @@ def test_the_example_is_valid():
         ("k = 1", "k = 1\nspeed = 2", "[estimators.mean]: unknown key 'speed'"),
         ("k = 1", "", "the key 'k' is missing"),
         ("k = 1", "k = 1\ntolerance = -1", "tolerance"),
+        ("k = 1", "k = 1\nmax_steps = 0", "max_steps"),
         ("k = 1", 'function = "os.system"', "function must be one of"),
         ('"moments"', '"__import__(1)"', "method must be one of"),
         ('"coins"', '["coins"]', "family must be one of"),

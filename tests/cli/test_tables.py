@@ -224,6 +224,7 @@ def test_missing_and_mixed_labels_are_refused(labels):
         ("--out", "link.csv", "is the input file"),
         ("--plot", "link.png", "is the input file"),
         ("--out", "rows.xlsx", "name a .csv"),
+        ("--out", "rows.feather", "name a .csv"),
         ("--plot", "figure.txt", "name a .png"),
         ("--plot", "absent/figure.png", "a folder that exists"),
     ],

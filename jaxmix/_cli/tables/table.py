@@ -11,12 +11,19 @@ from typing import Any
 import polars as pl
 
 from jaxmix._cli.options import Source
+from jaxmix._cli.tables.formulas import UNCOMPUTED
 from jaxmix._cli.tables.numbers import BadCellError, parse_numbers
 from jaxmix._cli.tables.summaries import find_summary
 from jaxmix._cli.terminal import note
 from jaxmix._core.faults import BadRowError
 
 _MOST_LISTED = 30
+_TEXTS = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Null)
+
+
+def is_plain(cells: pl.Series) -> bool:
+    """Whether a column can be written as text, as Parquet's lists and periods cannot."""
+    return cells.dtype.is_numeric() or cells.dtype in _TEXTS
 
 
 @functools.lru_cache
@@ -72,9 +79,13 @@ class Table:
 
     def _text(self, column: str) -> pl.Series:
         cells = self.frame[column]
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        if not is_plain(cells):
             raise self.error(0, column, f"cells of type {cells.dtype} are neither text nor numbers")
+        cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
         text = cells.cast(pl.String).str.strip_chars().fill_null("")
+        if (text == UNCOMPUTED).any():
+            cause = "its formula has no value yet; open the file in a spreadsheet and save it"
+            raise self.error((text == UNCOMPUTED).arg_true()[0], column, cause)
         if (text == "").any():
             cause = "the cell is empty; fill it in or delete the row"
             raise self.error((text == "").arg_true()[0], column, cause)

@@ -3,9 +3,11 @@
 import csv
 import io
 import zipfile
+import zlib
 from typing import Any
 
 from jaxmix._cli.options import Source
+from jaxmix._cli.tables.formulas import with_uncomputed_marked
 from jaxmix._cli.terminal import note
 from jaxmix._core.faults import check_size
 
@@ -15,9 +17,10 @@ def sheet_as_csv(raw: bytes, source: Source, max_bytes: int) -> bytes:
     import python_calamine as calamine
 
     try:
-        size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(raw)).infolist())
+        packed = zipfile.ZipFile(io.BytesIO(raw))
+        size = sum(part.file_size for part in packed.infolist())
         check_size(f"the unpacked size of {source.name}, in bytes,", size, least=0, most=max_bytes)
-        book = calamine.load_workbook(io.BytesIO(raw))
+        book = calamine.load_workbook(with_uncomputed_marked(packed))
         visible = calamine.SheetVisibleEnum.Visible
         sheets = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
         listed = ", ".join(map(repr, sheets))
@@ -28,7 +31,7 @@ def sheet_as_csv(raw: bytes, source: Source, max_bytes: int) -> bytes:
             note(f"Read the first of the sheets {listed}. --sheet names another.")
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise ValueError(
             f"{source.name} is not a readable xlsx workbook: {error}. "
             "Copy the table alone to a new workbook, or save it as CSV."

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
+from jaxmix._cli.tables.table import is_plain
 from jaxmix._core.files import replacing
 
 # A spreadsheet runs a cell that starts like a formula. Signed numbers are left as they are.
@@ -14,6 +15,16 @@ _SIGNED_NUMBER = r"^\s*[-+][\d.,]*\d([eE][-+]?\d+)?\s*$"
 def _as_text(cells: pl.Series) -> pl.Series:
     risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_NUMBER)
     return ("'" + cells).zip_with(risky.fill_null(False), cells).rename(cells.name)
+
+
+def check_columns(path: Path | None, frame: pl.DataFrame) -> None:
+    """Refuse, before any work is done, columns that the file could not hold."""
+    for cells in frame if path and path.suffix.lower() != ".parquet" else ():
+        if not is_plain(cells):
+            raise ValueError(
+                f"cannot write {path}: column {cells.name!r} has cells of type {cells.dtype}; "
+                "name a .parquet file"
+            )
 
 
 def write_table(path: Path, *frames: pl.DataFrame) -> None:
