@@ -11,6 +11,8 @@ from jaxmix._core.display import shown
 from jaxmix._inference import pages
 
 _Z = 2.2  # a 95% interval: 1.96 covers less, since the search stops when it looks narrow
+_SURE = 3.0  # standard errors, for the best of many tests
+_WIDEST = 0.2  # in log m; a curve that levels off bends too much for a probit over a wider window
 
 
 class Range(NamedTuple):
@@ -75,15 +77,21 @@ def _probit(curve: Curve, probability: float, sizes: list[int]) -> tuple[float, 
     return math.ceil(crossings[best]), Range(low, high), float(slopes[slope])
 
 
-def _not_reached(curve: Curve, accuracy: float, probability: float) -> SampleComplexity:
+def _is_passed(curve: Curve, probability: float) -> bool:
+    """Whether the replicates from some m on succeed more often than chance would explain."""
+    counts = np.cumsum(curve.n_replicates[::-1])
+    hits = np.cumsum((curve.n_replicates * curve.probability)[::-1])
+    noise = np.sqrt(counts * probability * (1 - probability))
+    return bool(np.any(hits - counts * probability > _SURE * noise))
+
+
+def _at_limit(curve: Curve, accuracy: float, probability: float) -> str:
     m, n_replicates, share, error, failures = (column[-1] for column in curve)
-    cause = f"{failures:,} of {n_replicates:,} fits fail" if failures else f"it is {error:.3g}"
-    message = (
-        f"not reached: at the limit of m = {m:,}, the error is at most {accuracy:g} "
-        f"in {share:.0%} of replicates; {cause}"
-    )
-    return SampleComplexity(
-        math.inf, Range(int(m), math.inf), False, curve, message, accuracy, probability
+    cause = f"its {probability:g} quantile is {error:.4g}"
+    return (
+        f"at the limit of m = {m:,}, the error is at most {accuracy:g} in "
+        f"{round(share * n_replicates):,} of {n_replicates:,} replicates; "
+        + (f"{failures:,} of {n_replicates:,} fits fail" if failures else cause)
     )
 
 
@@ -104,8 +112,14 @@ def search(
             errors[m] = np.append(errors.get(m, []), measure(m, count))
         return _curve(errors, accuracy, probability)
 
+    def answer(m: float, interval: Range, message: str) -> SampleComplexity:
+        return SampleComplexity(m, interval, m < math.inf, curve, message, accuracy, probability)
+
+    def not_reached(least: float, why: str) -> SampleComplexity:
+        return answer(math.inf, Range(least, math.inf), f"not reached: {why}")
+
     few = count = math.ceil(6 / min(probability, 1 - probability))
-    width, was_precise = 0.25, False
+    width, was_precise = _WIDEST, False
     curve = extend([first], few)
     while True:
         rising = scipy.optimize.isotonic_regression(curve.probability, weights=curve.n_replicates).x
@@ -123,11 +137,9 @@ def search(
             elif not spent and abs(curve.probability[end] - probability) < 3 * noise:
                 curve = extend([m], seen)
             elif above:
-                return _not_reached(curve, accuracy, probability)
+                return not_reached(limit, _at_limit(curve, accuracy, probability))
             else:
-                return SampleComplexity(
-                    1, Range(1, 1), True, curve, "m = 1 is enough", accuracy, probability
-                )
+                return answer(1, Range(1, 1), "m = 1 is enough")
             continue
 
         pair = slice(above - 1, above + 1)
@@ -139,12 +151,18 @@ def search(
         sizes = sorted({min(max(m, 1), limit) for m in (*ends, round(centre))})
         curve = extend(sizes, count)
         crossing, interval, slope = _probit(curve, probability, sizes)
+        crossing = min(crossing, limit)
         margin = max(crossing - interval.low, interval.high - crossing)
         precise = margin <= max(precision * crossing, 1) and ends[0] <= crossing <= ends[1]
+        if spent and interval.high > limit and not _is_passed(curve, probability):
+            curve = extend([limit], 2 * few)  # the curve may only be slow
+            if not _is_passed(curve, probability):
+                why = f"the chance levels off too near {probability:g} to tell if it gets there"
+                return not_reached(interval.low, why)
         if (precise and was_precise) or spent:  # once may be luck, with a slope that is too steep
             message = f"m = {crossing:,} (95% interval {interval.low:,} to {interval.high:,})"
             if not precise:
                 message += "; the curve is too flat for the precision, so raise max_replicates"
-            return SampleComplexity(crossing, interval, True, curve, message, accuracy, probability)
-        width, count = float(np.clip(0.25 / slope, 0.03, 0.35)), math.ceil(1.4 * count)
+            return answer(crossing, interval, message)
+        width, count = float(np.clip(0.25 / slope, 0.03, _WIDEST)), math.ceil(1.4 * count)
         was_precise = precise

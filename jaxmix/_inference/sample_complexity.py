@@ -81,7 +81,7 @@ def sample_complexity(
         initial_m: where to begin. Every smaller m shares its compilation, so guess high.
         max_m: where to give up; by default 10^12, or less if a data set would pass 64 MiB.
         max_replicates: the search ends soon after this many fits, with the interval that it has.
-        vectorized: False runs an estimator that JAX cannot trace.
+        vectorized: False runs an estimator that JAX cannot trace. `error` is traced even then.
         batch: replicates held at once; by default, as many as suit the device.
         progress: whether to show a bar on standard error, against `max_replicates`.
     """

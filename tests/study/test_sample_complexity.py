@@ -118,6 +118,15 @@ def test_a_plateau_just_short_is_not_reached():
     assert not search(lambda m: 0.86).reached
 
 
+def test_a_chance_that_levels_off():
+    def rising_to(ceiling):
+        return lambda m: ceiling * (2 * stats.norm.cdf(0.02 * math.sqrt(m)) - 1)
+
+    assert not any(search(rising_to(0.895), seed).reached for seed in range(8))
+    intervals = [search(rising_to(0.92), seed).confidence_interval for seed in range(20)]
+    assert sum(low <= normal_formula(0.01, 0.9 / 0.92) <= high for low, high in intervals) >= 17
+
+
 def test_a_flat_curve_says_that_its_interval_is_wide():
     result = search(lambda m: stats.norm.cdf(0.1 * math.log(m)), budget=3000)
     assert "raise max_replicates" in result.message
