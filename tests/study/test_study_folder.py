@@ -41,6 +41,13 @@ class Recorder(ThreadPoolExecutor):
         return super().submit(function, task)
 
 
+def test_overlapping_chunks_load_whole(tmp_path):
+    study(tmp_path, n_replicates=100, chunk=500)
+    study(tmp_path, n_replicates=10, chunk=500, keep_replicates=True)
+    table = study(tmp_path, n_replicates=500, chunk=500, keep_replicates=True)
+    assert_frame_equal(jm.load(tmp_path), table, check_exact=True)
+
+
 def test_more_replicates_and_conditions_reuse_what_is_done(tmp_path):
     first = study(tmp_path)
     larger = {"design": {"scale": [3.0, 1.0, 2.0]}, "n_replicates": 300}

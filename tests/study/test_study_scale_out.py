@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ from concurrent.futures import Executor, Future
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import pytest
 from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
@@ -115,6 +117,26 @@ def test_a_fault_in_run_is_not_sent_again():
     assert executor.sent.total() == 1
 
 
+def test_ctrl_c_ends_the_wait_for_an_executor(tmp_path):
+    code = """
+import signal, threading
+from concurrent.futures import Executor, Future
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+class Stalled(Executor):
+    def submit(self, *_):
+        return Future()
+import polars
+main = threading.get_ident()
+threading.Timer(3, signal.pthread_kill, [main, signal.SIGINT]).start()
+study(executor=Stalled())
+"""
+    with launch(code, tmp_path) as process:
+        try:
+            assert process.wait(120) == -signal.SIGINT
+        finally:
+            process.kill()
+
+
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
@@ -149,6 +171,17 @@ def test_a_cluster_that_loses_a_worker(client, study, tmp_path):
     assert len(workers) == 2
     assert killed.is_set()
     assert_frame_equal(table, study(), check_exact=True)
+
+
+def test_float64_arrays_reach_a_worker_whole(client):
+    with jax.enable_x64(True):
+        offset = jnp.array([123456789.012])
+
+    def run(key):
+        return {"x": offset[0]}
+
+    table = jm.study(0, {}, run, n_replicates=2, executor=client.get_executor(pure=False))
+    assert table["x_mean"].item() == 123456789.012
 
 
 def test_a_worker_with_other_code_is_refused(client):

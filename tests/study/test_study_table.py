@@ -163,3 +163,13 @@ def test_bad_arguments_make_no_folder(options, cause, tmp_path):
     with pytest.raises(ValueError, match=cause):
         jm.study(0, **arguments)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("chunk", [1, 40])
+def test_a_short_array_fails_in_the_columns_that_it_lacks(chunk):
+    def run(key):
+        return {"x": np.array([0.2, 0.8] if jax.random.bernoulli(key) else [0.2])}
+
+    row = jm.study(2, {}, run, n_replicates=40, chunk=chunk, vectorized=False).row(0, named=True)
+    assert (row["x_0_mean"], row["x_1_mean"]) == pytest.approx((0.2, 0.8))
+    assert row["x_0_failures"] == 0 < row["x_1_failures"] < 40

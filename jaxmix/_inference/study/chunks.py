@@ -91,7 +91,10 @@ def _traced(task: Task) -> Columns:
 
 
 def _on_host(task: Task) -> Columns:
-    """A replicate that raises has failed. If the whole first chunk does, the fault is in `run`."""
+    """A replicate fails in the columns that it lacks, and in all of them if it raises.
+
+    If the whole first chunk raises, the fault is in `run`.
+    """
     count, key = task.stop - task.start, task.key.unwrap()
     values = jax.tree.map(lambda x: x if x.ndim else x.item(), task.values)
     results: Columns = {}
@@ -102,10 +105,10 @@ def _on_host(task: Task) -> Columns:
         except (ValueError, ArithmeticError) as error:
             errors.append(error)
             continue
-        for name, value in result.items():
+        for name, value in _columns({x: np.asarray(y)[None] for x, y in result.items()}).items():
             if name not in results:
-                results[name] = np.full((count, *np.shape(value)), np.nan)
-            results[name][row] = value
+                results[name] = np.full(count, np.nan)
+            results[name][row] = value[0]
     if task.start == 0 and not results:
         raise errors[0]
     return results

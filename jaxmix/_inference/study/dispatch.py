@@ -1,9 +1,10 @@
 """Hand chunks to an executor, and send again those that it loses."""
 
+import contextlib
 import itertools
 from collections.abc import Generator, Iterator
 from concurrent.futures import Executor, Future
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from jaxmix._inference.study.chunks import Chunk, Task, compute
 
@@ -29,6 +30,13 @@ def _is_lost(future: Future[Chunk]) -> bool:
     return isinstance(error, Exception) and _FROM_WORKER not in getattr(error, "__notes__", ())
 
 
+def _next(ended: SimpleQueue[Future[Chunk]]) -> Future[Chunk]:
+    """Polars' signal handler restarts a wait that has no end, so Ctrl-C would never be seen."""
+    while True:
+        with contextlib.suppress(Empty):
+            return ended.get(timeout=0.2)
+
+
 def finished(
     tasks: Iterator[tuple[int, Task]], executor: Executor | None
 ) -> Generator[tuple[int, Chunk], None, None]:
@@ -51,7 +59,7 @@ def finished(
                     break
             if not running:
                 return
-            future = ended.get()
+            future = _next(ended)
             i, task, attempt = running.pop(future)
             if attempt < _ATTEMPTS and _is_lost(future):
                 send(i, task, attempt + 1)

@@ -1,6 +1,7 @@
 """The user's `run` as a study sees it: checked, flattened and known by its fingerprint."""
 
 import dataclasses
+import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from jax import Array
 from jaxmix._core.faults import check_size
 from jaxmix._core.keys import Key
 from jaxmix._inference.study.fingerprint import Fingerprint, fingerprint
+from jaxmix.numerics.precision import float64
 
 Run = Callable[..., Mapping[str, Any]]
 
@@ -32,6 +34,12 @@ class Experiment:
     """None for host code."""
     host: object = None
     """Keeps programs with callbacks apart, since their fingerprints may agree."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker must load JAX arrays in float64, or else it would round them."""
+        import cloudpickle
+
+        return _loaded, (cloudpickle.dumps(vars(self)),)
 
     def __call__(self, key: Array, values: dict[str, Any]) -> dict[str, Any]:
         """The leaves of one replicate's result, by name."""
@@ -54,3 +62,8 @@ class Experiment:
         trace = jax.make_jaxpr(lambda key, values: self(key.unwrap(), values), return_shape=True)
         jaxpr, results = trace(key, values)
         return fingerprint(jaxpr, sorted(results), str(jax.tree.structure(values)))
+
+
+def _loaded(fields: bytes) -> Experiment:
+    with float64():
+        return Experiment(**pickle.loads(fields))

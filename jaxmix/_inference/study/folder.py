@@ -1,5 +1,6 @@
 """A study's folder, as docs/studies.md describes it. Every later release must read format 1."""
 
+import bisect
 import io
 import json
 import os
@@ -31,6 +32,20 @@ _SUMMARY = pl.Schema(
         "counts": pl.List(pl.Int64),
     }
 )
+
+
+def _fullest(spans: list[Span]) -> list[Span]:
+    """Those that hold the most replicates without overlap, in order."""
+    best = [(0, 0, 0)]  # the last span of a choice and its total, by ascending end and total
+    for start, end in sorted(spans, key=lambda span: span[::-1]):
+        total = best[bisect.bisect(best, start, key=lambda x: x[1]) - 1][2] + end - start
+        if total > best[-1][2]:
+            best.append((start, end, total))
+    chosen: list[Span] = []
+    for start, end, _ in reversed(best[1:]):
+        if not chosen or end <= chosen[-1][0]:
+            chosen.append((start, end))
+    return chosen[::-1]
 
 
 class Folder:
@@ -84,12 +99,10 @@ class Folder:
         """Finished chunks that end by `stop`, in order and without overlap."""
         files = (self.path / "summaries" / str(condition)).glob("*.parquet")
         names = filter(None, (re.fullmatch(r"(\d+)-(\d+)", file.stem) for file in files))
-        chosen = [(0, 0)]
-        for span in sorted(((int(x[1]), int(x[2])) for x in names), key=lambda x: (x[0], -x[1])):
-            whole = not with_rows or self._file("replicates", condition, span).exists()
-            if whole and chosen[-1][1] <= span[0] and span[1] <= stop:
-                chosen.append(span)
-        return chosen[1:]
+        found = [(int(x[1]), int(x[2])) for x in names if int(x[2]) <= stop]
+        if with_rows:
+            found = [x for x in found if self._file("replicates", condition, x).exists()]
+        return _fullest(found)
 
     def read(self, kind: str, condition: int, span: Span) -> pl.DataFrame:
         path = self._file(kind, condition, span)

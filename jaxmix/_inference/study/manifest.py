@@ -93,7 +93,8 @@ def joined(folder: Path, wanted: Manifest) -> Manifest:
         raise refuse(f"its factors are {list(stored['design'])}")
     known, asked = by_name(stored), by_name(wanted)
     if not (shared := [name for name in asked if name in known]):
-        raise refuse("this design has none of its conditions (to extend it, keep one of them)")
+        advice = "to extend it, keep one of them; one float among integers makes them all floats"
+        raise refuse(f"this design has none of its conditions ({advice})")
     for name in shared:
         if known[name]["fingerprint"] != asked[name]["fingerprint"]:
             raise refuse(
