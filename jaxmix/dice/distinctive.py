@@ -39,7 +39,8 @@ def listed(heading: str, weights: Any, probabilities: Any, items: Any) -> Table:
         names = (str(face) if items is None else printable(items[face], 16) for face in faces)
         return [j, weights[j], ", ".join(map("{} ({:.2g})".format, names, dice[j, faces]))]
 
-    rows = (row(*die) for die in enumerate(distinctive(weights, dice, top=4)))
+    known = np.nan_to_num(weights, nan=1 / len(dice))  # two rolls give a segment no weights
+    rows = (row(*die) for die in enumerate(distinctive(known, dice, top=4)))
     return Table(
         ["", heading, f"most distinctive of {dice.shape[1]:,} faces (chance)"], rows, len(dice)
     )

@@ -22,6 +22,7 @@ def test_exact_pairs_give_r_v_and_the_segment_but_no_weights(exact, method):
     np.testing.assert_allclose(fit.diagnostics["direction"], 0.4 * (ENDS[1] - ENDS[0]), atol=1e-9)
     np.testing.assert_allclose(fit.mixture.ends, ENDS, atol=1e-5)
     assert fit.diagnostics["variance"] == pytest.approx(0.16, abs=1e-5)
+    assert "0 (0.3)" in str(fit)
 
 
 @pytest.mark.parametrize("method", METHODS)
