@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Self
 
-import numpy as np
 import polars as pl
 
 from jaxmix._cli.options import Source
+from jaxmix._cli.tables import quotes
 from jaxmix._cli.tables.header import Sought, find_header, is_words
 from jaxmix._cli.tables.numbers import NUMBER
 from jaxmix._cli.tables.records import Record, records
@@ -30,6 +30,8 @@ class Delimited(NamedTuple):
     text: bytes
     separator: str
     header: Record
+    sample: list[Record]
+    """The first rows below the header."""
     quoted: bool = True
     """Whether quotes enclose cells, or are characters like any other."""
 
@@ -39,13 +41,13 @@ class Delimited(NamedTuple):
         if not re.search(rb"\S", text):
             raise ValueError(f"{source.name} is empty")
         rows = {separator: _preamble(text, separator) for separator in separators}
-        found = {
-            separator: cls(source.name, text, separator, header)
-            for separator in separators
-            if (header := find_header(rows[separator], sought))
-        }
+        found = [
+            cls(source.name, text, separator, header, [x for x in top if x.first > header.last])
+            for separator, top in rows.items()
+            if (header := find_header(top, sought))
+        ]
         file = max(
-            found.values(),
+            found,
             key=lambda file: (file.header.matches(sought.names), file.header.width > 1),
             default=None,
         )
@@ -62,31 +64,28 @@ class Delimited(NamedTuple):
         if file._may_split_decimals(sought) and source.decimal != ".":
             if source.decimal:
                 return cls.find(source, text, ";", sought)
-            row = max(file._sample(), key=lambda row: row.width)
+            row = max(file.sample, key=lambda row: row.width)
             raise ValueError(
                 f"{source.name}, line {row.first}, column {', '.join(file.columns)!r}: "
                 f"{','.join(row.fields)!r} could be one number or two; "
                 "say which mark is the decimal one, with --decimal . or --decimal ,"
             )
-        return file._replace(quoted=not file._quotes_are_text())
-
-    def _sample(self) -> list[Record]:
-        return [x for x in _preamble(self.text, self.separator) if x.first > self.header.last]
+        return file._replace(quoted=not quotes.are_text(text, file.separator, file.header.first))
 
     def may_begin_lower(self, sought: Sought) -> bool:
         """Whether the header was told by its place alone, and has another row of words below."""
-        return not self.header.matches(sought.names) and any(map(is_words, self._sample()[:1]))
+        return not self.header.matches(sought.names) and any(map(is_words, self.sample[:1]))
 
     def _is_only_words(self, sought: Sought) -> bool:
         if self.header.width > 1 or self.header.matches(sought.names):
             return False
-        return not any(re.match(NUMBER, row.fields[0]) for row in self._sample())
+        return not any(re.match(NUMBER, row.fields[0]) for row in self.sample)
 
     def _refuse_spaces(self) -> None:
         """Under `height weight`, 179 169 is no more one number than it is two."""
         if self.header.width > 1 or (n_words := len(self.columns[0].split())) < 2:
             return
-        rows = self._sample()
+        rows = self.sample
         parts = [row.fields[0].strip() for row in rows]
         # No number of its own begins as the 050 in 1 050 does.
         spaced = rf"[-+]?[\d.,]+( +(?!0\d)[-+]?[\d.,]+){{1,{n_words - 1}}}"
@@ -108,24 +107,6 @@ class Delimited(NamedTuple):
             return False
         numbers = all(re.fullmatch(r"([-+−]?\d+(,\d+)?)?", line) for line in lines)
         return numbers and any("," in line for line in lines)
-
-    def _quotes_are_text(self) -> bool:
-        """Many programs quote nothing between tabs: a quote is unpaired, yet each line is a row."""
-        if self.separator != "\t" or b'"' not in self.text:
-            return False
-        start = sum(map(len, itertools.islice(io.BytesIO(self.text), self.header.first - 1)))
-        if b'"' in self.text[start : self.text.find(b"\n", start)]:
-            return False
-        text = np.frombuffer(self.text + b"\n", np.uint8, offset=start)
-        ends = np.flatnonzero(text == ord("\n"))
-
-        def in_each_line(character: str) -> np.ndarray:
-            return np.diff(np.flatnonzero(text == ord(character)).searchsorted(ends), prepend=0)
-
-        if not (in_each_line('"') % 2).any():
-            return False
-        tabs, blank = in_each_line("\t"), np.diff(ends, prepend=-1) - in_each_line("\r") == 1
-        return bool(tabs[0] and (blank | (tabs == tabs[0])).all())
 
     @property
     def columns(self) -> list[str]:
@@ -157,33 +138,18 @@ class Delimited(NamedTuple):
     def _cells(self, whole: Collection[str]) -> pl.DataFrame:
         typed = [pl.UInt32 if plain_name(name) in whole else pl.String for name in self.columns]
         texts = [pl.String] * len(typed)
-        for types in (typed, texts) if not self.quoted or self._quotes_enclose_cells() else ():
+        regular = not self.quoted or quotes.enclose_cells(self.text, self.separator)
+        for types in (typed, texts) if regular else ():
             with contextlib.suppress(pl.exceptions.PolarsError):
                 return self._read(self.text, self.header.first - 1, types)
         return self._read(self._regular(), 0, texts)
 
     def _refuse_swallowed_rows(self, frame: pl.DataFrame) -> None:
-        """Two cells that are each a bare quote read as one cell, which holds the rows between."""
-        gap = f"[{self.separator}]"
-        pattern = rf"(?s)^(\r?\n.*{gap}|{gap}.*\n(.*{gap})?)$"
-        if self.separator == "\t":  # which no real cell holds beside a line end
-            pattern = r"(?s)\t.*\n|\n.*\t"
-        for cells in frame:
-            if cells.dtype == pl.String and len(rows := cells.str.contains(pattern).arg_true()):
-                raise ValueError(
-                    f"{self.name}, line {self.line_of(rows[0])}, column {cells.name!r}: a quote "
-                    'opens a cell that takes in the next rows; write a quote that is text as """"'
-                )
-
-    def _quotes_enclose_cells(self) -> bool:
-        """With any other quote, Polars may misread a cell, or panic."""
-        if b'"' not in self.text:
-            return True
-        text = np.frombuffer(self.text + b"\n", np.uint8)
-        quotes, is_edge = np.flatnonzero(text == ord('"')), np.zeros(256, bool)
-        is_edge[list(f'"\r\n{self.separator}'.encode())] = True
-        outside = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
-        return len(quotes) % 2 == 0 and bool(is_edge[outside].all())
+        if found := quotes.swallowing_cell(frame, self.separator):
+            raise ValueError(
+                f"{self.name}, line {self.line_of(found[0])}, column {found[1]!r}: a quote "
+                'opens a cell that takes in the next rows; write a quote that is text as """"'
+            )
 
     def _read(self, text: bytes, n_above: int, types: Sequence[type[pl.DataType]]) -> pl.DataFrame:
         frame = pl.read_csv(
