@@ -124,10 +124,10 @@ from concurrent.futures import Executor, Future
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 class Stalled(Executor):
     def submit(self, *_):
+        if not timer.is_alive():
+            timer.start()
         return Future()
-import polars
-main = threading.get_ident()
-threading.Timer(3, signal.pthread_kill, [main, signal.SIGINT]).start()
+timer = threading.Timer(1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
 study(executor=Stalled())
 """
     with launch(code, tmp_path) as process:
