@@ -75,20 +75,28 @@ def _agreement(data: Rolls, share: Array, scores: Array) -> Array:
     scale = jax.lax.rsqrt(2 * jnp.maximum(rolls * (rolls - 1), 1.0))
     share = jnp.where(rolls > 1, share, 0.0)
     units, weights = share * data.independent, share * influence(data)
+    variance = jnp.maximum(rolls, 1.0) * (1 + rolls / influence(data).sum())  # the mean errs too
 
     def sums(y: Array) -> Array:
         squares = data.matrix.row_sums(lambda e: e.values * e.of_column(y) ** 2)
-        products = data.matrix.times(y[None])[0] ** 2 - squares
+        total = data.matrix.times(y[None])[0]
+        products = total**2 - squares
         # With one die, this has mean 0 and variance 1. Rare faces give it a long tail.
         t = jnp.clip(products * scale, -_MOST_FROM_ONE_UNIT, _MOST_FROM_ONE_UNIT)
         correlation = weights @ (products * scale * scale * 2)
-        return jnp.stack([units @ t, units @ t**2, units.sum(), correlation, weights.sum()])
+        # By Bernstein's inequality, one die gives such a total with chance below 2 exp(-surprise).
+        surprise = total**2 / (2 * (variance + jnp.abs(y).max() * jnp.abs(total) / 3))
+        odds = (share > 0.5) @ jnp.exp(jnp.minimum(surprise, 600.0)) / (2 * data.independent.sum())
+        return jnp.stack([units @ t, units @ t**2, units.sum(), correlation, weights.sum(), odds])
 
     return each(sums, scores).T
 
 
 def _evidence(sums: Array) -> Array:
-    return sums[0] / jnp.sqrt(jnp.maximum(jnp.minimum(sums[1], sums[2]), 1.0))
+    """That of all the units together; or of the few whose many rolls are proof by themselves."""
+    together = sums[0] / jnp.sqrt(jnp.maximum(jnp.minimum(sums[1], sums[2]), 1.0))
+    alone = jnp.sqrt(2 * jnp.log(jnp.maximum(sums[5], 1.0)))
+    return jnp.where(alone > _THRESHOLD, jnp.maximum(together, alone), together)
 
 
 def spectrum(
@@ -115,7 +123,7 @@ def spectrum(
         return (fold < _FOLDS) & ~_significant(_evidence(sums)).any() & (pairs.mean.sum() > 0)
 
     _, sums, vectors = jax.lax.while_loop(
-        in_doubt, hold_out, (jnp.zeros((), int), jnp.zeros((5, d)), start)
+        in_doubt, hold_out, (jnp.zeros((), int), jnp.zeros((6, d)), start)
     )
     # The first start stands in for any vector that the fold could not give.
     given = jnp.sum(vectors**2, axis=1, keepdims=True) > 0.5

@@ -81,6 +81,14 @@ def test_order_of_rows_and_names_of_faces_do_not_matter():
     assert first.distance(dice.Mixture(second.weights, second.probabilities[:, names])) < 0.01
 
 
+@pytest.mark.parametrize(("n_odd", "weight"), [(3, 0.03), (0, 0)])
+def test_a_few_units_with_many_rolls_can_show_a_second_die(n_odd, weight):
+    usual = np.repeat([0.16, 0.04], 5)
+    dies = np.where(np.arange(100)[:, None] < n_odd, usual[None, ::-1], usual[None])
+    fit = dice.fit(dice.from_counts(np.random.default_rng(1).multinomial(100, dies)), 2)
+    assert fit.mixture.weights.min() == pytest.approx(weight, abs=0.005)
+
+
 def test_one_die_gives_one_die_even_when_resampled():
     die = 1 / np.arange(1, N + 1)
     truth = dice.Mixture([1], [die / die.sum()])
