@@ -45,6 +45,8 @@ def run(records: Records, request: Request) -> None:
             note("Groups get intervals only with --k, so --resamples is not used.")
         fits, count = _distributions(data), 0
         mean, deviation = mean_and_deviation(fits.mixture)
+        spread_shows = (data.m > 1) & (data.aperture > 1)
+        deviation = np.where(spread_shows, deviation, np.nan)
         more = columns = {"mean": mean, "deviation": deviation}
     else:
         count = report.n_resamples(request, _SECONDS_A_ROW * data.counts.size)

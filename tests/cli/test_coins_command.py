@@ -104,5 +104,13 @@ def test_groups_without_k_get_a_mean_and_a_deviation(cli, towns):
     np.testing.assert_allclose(result["deviation"], np.sqrt(square - mean**2), rtol=1e-2)
 
 
+def test_one_coin_or_one_toss_shows_no_deviation(cli, tmp_path):
+    (path := tmp_path / "few.csv").write_text("g,heads,tosses\na,1,1\na,0,1\nb,1,3\nc,0,3\nc,3,3")
+    lacking = [
+        x is None for x in json.loads(cli("coins", path, "--by", "g", "--json")[1])["deviation"]
+    ]
+    assert lacking == [True, True, False]
+
+
 def test_the_manual(manual, towns):
     assert manual("coins") >= {"fit.png", "each.csv", "towns-fitted.csv"}
