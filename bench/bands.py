@@ -96,6 +96,24 @@ def interval_coverage(count=4):
         )
 
 
+def long_records(count=8):
+    """Few coins that are each known well, and many whose differences barely show."""
+    rng = np.random.default_rng(12)
+    for name, m, tosses, population in [
+        ("15 coins of 10^5 tosses", 15, 10**5, partial(rng.beta, 3, 4)),
+        ("60 coins of 5,000 tosses", 60, 5000, partial(rng.beta, 1, 20)),
+        ("2,000 nearly equal coins of 10^4 tosses", 2000, 10**4, partial(rng.normal, 0.4, 0.0015)),
+    ]:
+        covered = []
+        for biases in population(size=(count, m)):
+            found = coins.empirical_bayes(0, rng.binomial(tosses, biases), tosses)
+            covered.append(np.mean((found.low <= biases) & (biases <= found.high)))
+        detail = f"{count} populations; the worst had {min(covered):.0%}"
+        yield Row(
+            f"Coins' intervals cover, {name}", 100 * np.mean(covered), "%", detail, at_least=93
+        )
+
+
 def prediction():
     """Split each batter's record at random, and predict one half from the other."""
     table = real_data("coins/lahman_career").filter(pl.col("trials") > 1)
@@ -131,5 +149,6 @@ CASES = {
     "width": band_width,
     **{f"cover-{m}": partial(band_coverage, m) for m in (100, 10**4, 10**6)},
     "intervals": interval_coverage,
+    "long-records": long_records,
     "prediction": prediction,
 }

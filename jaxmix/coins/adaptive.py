@@ -21,6 +21,7 @@ from jaxmix.numerics.ranking import merged_order
 _FITTING_GRID, _FINE_GRID = 64, 512
 _FAR = -0.5  # weight moved to such a bias loses half its worth
 _REJECTION_LEVEL = 1 - 1e-4
+_HEDGE = 0.003  # the NPMLE's least share, for a lone coin that no shape explains
 _CLOSE = 0.05  # nats a coin; with few coins the test would pass almost any tilt
 
 NEGLIGIBLE = 0.01
@@ -58,8 +59,9 @@ def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) 
     """
     # The solver leaves traces of weight far from the data, which would dominate high moments.
     near = jnp.where(pilot.slopes > _FAR, pilot.weights, 0.0)
-    start = starts(near / near.sum(), pilot.biases, cells)
-    shapes = fit_shapes(start, BetaGrid.along(axis, _FITTING_GRID), cells, m, pilot.value)
+    near /= near.sum()
+    start = starts(near, pilot.biases, cells)
+    shapes = fit_shapes(start, BetaGrid.along(axis, cells, _FITTING_GRID), cells, m, pilot.value)
     freedom = _freedom(pilot, cells, m)
     # With no heads or no tails at all, the NPMLE is the one sure coin.
     uncertain = (cells.shares @ cells.heads) * (cells.shares @ cells.tails) > 0
@@ -75,7 +77,7 @@ def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) 
     penalty = (jnp.log(m + 1) / 2 + 0.5) * jnp.maximum(freedom, N_PARAMETERS.max() + 1)
     shares = jax.nn.softmax(jnp.append(jnp.where(kept, evidence, -jnp.inf), -penalty))
 
-    fine = BetaGrid.along(axis, _FINE_GRID)
+    fine = BetaGrid.along(axis, cells, _FINE_GRID)
     average, best = _atoms(jnp.stack([shares[:-1], jax.nn.softmax(evidence)]), shapes, fine)
     own = jnp.concatenate([fine.biases, jnp.nan_to_num(shapes.spikes)])
     biases = jnp.concatenate([own, pilot.biases])
@@ -93,7 +95,8 @@ def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) 
     close = plausible(tilted_value, freedom) & (pilot.value - tilted_value < _CLOSE)
     tilted_share = rest * (wanted & close)
 
-    average = sound * average + tilted_share * jnp.nan_to_num(tilted)
-    weights = jnp.concatenate([average, (rest - tilted_share) * pilot.weights])
+    average = (1 - _HEDGE) * (sound * average + tilted_share * jnp.nan_to_num(tilted))
+    spiky = (1 - _HEDGE) * (rest - tilted_share) * pilot.weights + _HEDGE * near
+    weights = jnp.concatenate([average, spiky])
     order = merged_order(fine.biases, biases[_FINE_GRID:])
-    return Average(weights[order], biases[order], value(weights), tilted_share, rest - tilted_share)
+    return Average(weights[order], biases[order], value(weights), tilted_share, spiky.sum())

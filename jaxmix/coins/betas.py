@@ -6,12 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmix.coins.cells import floored_log
-from jaxmix.coins.grid import Axis
+from jaxmix.coins.cells import Cells, floored_log
+from jaxmix.coins.grid import Axis, to_angle
 from jaxmix.numerics.elementary import largest
 from jaxmix.numerics.lanes import settle
 
 _NARROWEST = 0.75  # a standard deviation, in typical cells
+_MARGIN = 0.1  # the least share of the cells on each side of the pooled rate
+_STEEPEST = 4.0
 _WIDEST = 1.02  # keeps a + b positive at a spread of 1
 
 
@@ -45,13 +47,19 @@ class BetaGrid(NamedTuple):
     """A narrower beta would sit in one cell, where no slope could move it or widen it again."""
 
     @classmethod
-    def along(cls, axis: Axis, n_points: int) -> "BetaGrid":
-        points = axis.biases(jnp.linspace(0, 1, 2 * n_points + 1))
+    def along(cls, axis: Axis, cells: Cells, n_points: int) -> "BetaGrid":
+        """The cells crowd towards an end where the pooled rate would fall within the first few."""
+        rate = (cells.shares @ cells.heads) / (cells.shares @ (cells.heads + cells.tails))
+        place, even = axis.places(to_angle(rate)[None]), np.linspace(0, 1, 2 * n_points + 1)
+        power = (floored_log(jnp.minimum(place, 1 - place)) / np.log(_MARGIN)).clip(1, _STEEPEST)
+        crowded = jnp.exp(power * np.log(even.clip(1e-300)))
+        points = axis.biases(jnp.where(place < 0.5, crowded, 1 - crowded[::-1]))
         edges, biases = points[::2], points[1::2]
         # A density may be infinite at 0, so the first cell gets ∫θ^(a-1) = edge^a/a; so the last.
-        ups, downs = biases.at[0].set(edges[1]), 1 - biases.at[-1].set(edges[-2])
+        # Both factors are read at that edge, or a wide end cell would swallow a narrow beta.
+        read = biases.at[0].set(edges[1]).at[-1].set(edges[-2])
         up, down, width = logs = settle(
-            floored_log(settle(jnp.stack([ups, downs, jnp.diff(edges)])))
+            floored_log(settle(jnp.stack([read, 1 - read, jnp.diff(edges)])))
         )
         return cls(biases, logs, _NARROWEST**2 * jnp.exp(jnp.mean(2 * width - up - down)))
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
 
 from jaxmix._core.display import shown
@@ -25,6 +26,7 @@ from jaxmix.numerics.proportions import score_interval
 DEPENDENCE_LEVEL = 0.01
 _POOLED_ATOMS, _VAGUE_ATOMS = 1024, 512
 _UNSEEN = 2.0
+_UNSEEN_NEARBY, _LONG = 8.0, 300.0  # coins around a long record, and the tosses that give half
 _ROWS_TO_REFIT = 50_000
 
 
@@ -74,6 +76,19 @@ def _priors(key: Any, data: Histogram, n_resamples: int) -> Mixture:
     return fit_distribution(data.replace(counts=np.concatenate([data.counts[None], drawn]))).mixture
 
 
+def _on_its_own(prior: Mixture, m: Any, heads: Any, tosses: Any, z: float) -> Any:
+    """What a long record's interval must hold if few coins resemble it; NaN where many do.
+
+    A fit puts an atom on such a coin, and would use its tosses twice. So imagined coins are spread
+    evenly around it, and their share of the posterior is its own Wilson interval.
+    """
+    rates = heads / np.maximum(tosses, 1)
+    others = m * np.ptp(prior.cdf(np.array(score_interval(rates, tosses, z))), axis=0) - 1
+    imagined = _UNSEEN_NEARBY * tosses / (tosses + _LONG) + 1e-100
+    tail = scipy.special.ndtr(-z) * (1 + others.clip(0) / imagined)
+    return score_interval(rates, tosses, -scipy.special.ndtri(np.where(tail < 0.5, tail, np.nan)))
+
+
 def _estimates(data: Histogram, fits: Mixture, heads: Any, tosses: Any, tails: Any) -> Any:
     """Means, lows and highs. The intervals hold those of all refits and of the most spread out."""
     prior, refits = fits[0], fits[1:]
@@ -91,9 +106,8 @@ def _estimates(data: Histogram, fits: Mixture, heads: Any, tosses: Any, tails: A
     means = prior.posterior_mean(heads, tosses)
     z = NormalDist().inv_cdf(tails[1, 0])
     low, high = score_interval(means, data.counts @ data.tosses, z)
-    return np.array(
-        [means, np.minimum(ends[:, 0].min(0), low), np.maximum(ends[:, 1].max(0), high)]
-    )
+    lows, highs = zip(*ends, (low, high), _on_its_own(prior, data.m, heads, tosses, z), strict=True)
+    return np.array([means, np.fmin.reduce(lows), np.fmax.reduce(highs)])
 
 
 def empirical_bayes(

@@ -64,11 +64,13 @@ class Axis(NamedTuple):
     def records(self, cells: Cells) -> tuple[Array, Array]:
         """The place of each cell's rate, and the standard error of that place."""
         tosses = jnp.maximum(cells.heads + cells.tails, 1)
-        below = jnp.cumulative_sum(self.mass, include_initial=True)
         angles, error = to_angle(cells.heads / tosses), 1 / (jnp.pi * jnp.sqrt(tosses))
-        ends = jnp.stack([angles - error, angles, angles + error])
-        low, places, high = interpolate(ends, self.edges, below / below[-1])
+        low, places, high = self.places(jnp.stack([angles - error, angles, angles + error]))
         return places, jnp.where(cells.shares > 0, (high - low) / 2, jnp.inf)
+
+    def places(self, angles: Array) -> Array:
+        below = jnp.cumulative_sum(self.mass, include_initial=True)
+        return interpolate(angles, self.edges, below / below[-1])
 
     def biases(self, places: Array) -> Array:
         angles = settle(quantiles(self.edges, self.mass, places))

@@ -45,14 +45,12 @@ N_PARAMETERS = _OWNED.sum(1) - 1
 _PLACES = np.argsort(~_OWNED, axis=1, kind="stable")[:, : N_PARAMETERS.max() + 1]
 _USED = np.take_along_axis(_OWNED, _PLACES, 1)
 _ROLES = np.where(_USED, _PLACES // len(_PARTS), -1).T
-IS_WEIGHT = _ROLES == 0
+IS_WEIGHT, IS_SPREAD = _ROLES == 0, _ROLES == 2
 
 # Simpler shapes are likelier, and exact spikes inside (0, 1) less so. Repeats share one prior.
 LOG_PRIOR = -0.4 * N_PARAMETERS - np.array(
     [2 * ("S" in x) + np.log(_KINDS.count(x)) for x in _KINDS]
 )
-PRIOR_SD = np.array([np.where(_ROLES == 2, 0.02, 0.7), _ROLES == 2])
-"""Of each parameter: a constant, and a multiple of the parameter itself."""
 
 
 def in_lanes(parts: Array) -> Array:

@@ -14,10 +14,10 @@ from jaxmix.coins.betas import BetaGrid, Betas
 from jaxmix.coins.cells import Cells, floored_log
 from jaxmix.coins.grid import log_kernel, scaled_kernel
 from jaxmix.coins.shape_list import (
+    IS_SPREAD,
     IS_WEIGHT,
     N_BETAS,
     OWNERS,
-    PRIOR_SD,
     in_lanes,
     in_parts,
 )
@@ -27,6 +27,7 @@ from jaxmix.numerics.lanes import settle
 from jaxmix.numerics.newton import Ascent, Quadratic, ascend
 
 _FEW_STEPS, _MAX_STEPS = 6, 24
+_PRIOR_SD, _SPREAD_SD = 0.7, 0.02
 _RARE = 0.2  # share of the tosses
 _CLOSE = 6.0  # nats below the NPMLE
 _TOLERANCE = 0.02  # nats; far less than the candidates' weights can feel
@@ -84,7 +85,9 @@ def _complexity(point: Array, information: Array, cells: Cells) -> Array:
     # Where heads or tails are rare, means and spreads are as small, and so are their priors.
     heads, tails = cells.shares @ cells.heads, cells.shares @ cells.tails
     scale = jnp.minimum(jnp.minimum(heads, tails) / (_RARE * (heads + tails)), 1.0)
-    prior = PRIOR_SD[0] * jnp.where(IS_WEIGHT, 1.0, scale) + PRIOR_SD[1] * point
+    # A spread's prior is as wide as itself, plus no more than the 1/n that n tosses resolve.
+    spread = point + jnp.minimum(_SPREAD_SD * scale, 1 / (heads + tails))
+    prior = jnp.where(IS_SPREAD, spread, _PRIOR_SD * jnp.where(IS_WEIGHT, 1.0, scale))
     relative = jnp.moveaxis(information * prior[:, None] * prior[None], -1, 0)
     return invert(relative + jnp.eye(len(point))[None])[1] / 2
 

@@ -5,7 +5,7 @@ from typing import Any
 from jaxmix.numerics.precision import namespace
 
 
-def score_interval(rate: Any, trials: Any, z: float) -> tuple[Any, Any]:
+def score_interval(rate: Any, trials: Any, z: Any) -> tuple[Any, Any]:
     """Wilson's (1927) interval of z standard errors, with half a success of room on each side."""
     xp = namespace(rate, trials)
 

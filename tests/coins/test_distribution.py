@@ -190,6 +190,47 @@ def test_intervals_cover_among_few_coins_and_for_rare_heads(m, a, b):
     assert np.mean(covered) >= 0.9
 
 
+def test_a_long_record_with_no_neighbour_has_its_own_interval():
+    heads = np.array([5_100, 12_000, 21_500, 33_000, 47_210, 61_000, 74_000, 90_000])
+    found = coins.empirical_bayes(0, heads, 100_000, n_resamples=20)
+    low, high = stats.beta.ppf([[0.025], [0.975]], heads + 0.5, 100_000.5 - heads)
+    np.testing.assert_allclose(found.high - found.low, high - low, rtol=0.15)
+
+
+def test_slight_differences_between_long_records_are_kept():
+    rng = np.random.default_rng(0)
+    heads = rng.binomial(10_000, rng.normal(0.3, 0.002, (4, 2000)))
+    fit = coins.fit_distribution(coins.histogram(heads, 10_000)).mixture
+    mean = fit.moment(1)
+    excess = heads.var(1) / 1e8 - mean * (1 - mean) / 1e4
+    np.testing.assert_allclose(fit.moment(2) - mean**2, excess, rtol=0.25)
+    # Spikes would have the right variance too, but not the normal shape.
+    within = [np.ptp(fit[i].cdf(mean[i] + np.array([-0.001, 0.001]))) for i in range(4)]
+    np.testing.assert_allclose(within, 0.38, atol=0.15)
+
+
+def test_very_rare_heads_keep_their_mean():
+    m, heads = np.meshgrid([10**4, 10**5, 10**7], [1, 6, 50])
+    fit = coins.fit_distribution(coins.from_counts(np.stack([m - heads, heads, 0 * m, 0 * m], -1)))
+    np.testing.assert_allclose(fit.mixture.moment(1), heads / m / 3, rtol=0.15)
+
+
+def test_a_lone_coin_far_from_the_rest_is_not_swallowed():
+    rng, tosses = np.random.default_rng(0), np.append(10, np.full(1999, 200))
+    heads = np.append(5, rng.binomial(200, rng.gamma(4, 0.0025, 1999)))
+    assert (
+        coins.fit_distribution(coins.histogram(heads, tosses)).mixture.posterior_mean(5, 10) > 0.25
+    )
+
+
+@pytest.mark.parametrize(("a", "b"), [(0.5, 500), (200, 600)])
+def test_the_aperture_test_holds_its_level_on_very_unequal_records(a, b):
+    rng = np.random.default_rng(0)
+    tosses = 1 + rng.lognormal(6, 2, (400, 200)).astype(int)
+    heads = rng.binomial(tosses, rng.beta(a, b, tosses.shape))
+    assert np.mean(coins.aperture_test(coins.histogram(heads, tosses)) < 0.01) < 0.03
+
+
 def test_no_hill_of_a_shape_collapses_into_a_spike():
     levels = (np.arange(200) + 0.5) / 200
     hills = [stats.beta.ppf(levels, 60 * mean, 60 * (1 - mean)) for mean in (0.12, 0.45, 0.85)]
