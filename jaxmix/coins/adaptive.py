@@ -1,6 +1,5 @@
 """The default distribution: an average of simple shapes, each weighted by its evidence."""
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -15,7 +14,6 @@ from jaxmix.coins.shape_list import LOG_PRIOR, N_BETAS, N_PARAMETERS, OWNERS, st
 from jaxmix.coins.shapes import Shapes, fit_shapes
 from jaxmix.coins.tilting import tilt
 from jaxmix.numerics.chi_square import rough_quantile
-from jaxmix.numerics.groups import in_groups
 from jaxmix.numerics.ranking import merged_order
 
 _FITTING_GRID, _FINE_GRID = 64, 512
@@ -79,8 +77,7 @@ def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) 
 
     fine = BetaGrid.along(axis, cells, _FINE_GRID)
     average, best = _atoms(jnp.stack([shares[:-1], jax.nn.softmax(evidence)]), shapes, fine)
-    own = jnp.concatenate([fine.biases, jnp.nan_to_num(shapes.spikes)])
-    biases = jnp.concatenate([own, pilot.biases])
+    biases = jnp.concatenate([fine.biases, jnp.nan_to_num(shapes.spikes), pilot.biases])
     kernel, peaks = scaled_kernel(biases, cells)
 
     def value(weights: Array) -> Array:
@@ -90,8 +87,8 @@ def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) 
     sound = plausible(value(jnp.concatenate([average, shares[-1] * pilot.weights])), freedom)
     rest = jnp.where(sound, shares[-1], 1.0)
     wanted = uncertain & (rest > NEGLIGIBLE)
-    solve = functools.partial(tilt, n_spikes=len(shapes.spikes))
-    tilted, tilted_value = in_groups(solve, wanted, best, own, cells, m)
+    tilted = tilt(best, len(shapes.spikes), kernel[:, : len(best)], m * cells.shares, wanted=wanted)
+    tilted_value = value(jnp.concatenate([tilted, 0 * near]))
     close = plausible(tilted_value, freedom) & (pilot.value - tilted_value < _CLOSE)
     tilted_share = rest * (wanted & close)
 

@@ -3,13 +3,11 @@
 The weights g become g exp(Ba), normalised, and the coefficients a have a standard normal prior.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmix.coins.cells import Cells, floored_log
-from jaxmix.coins.grid import scaled_kernel
+from jaxmix.coins.cells import floored_log
 from jaxmix.numerics.newton import Quadratic, ascend
 
 _N_WAVES = 23
@@ -27,25 +25,23 @@ def _basis(n_points: int, n_spikes: int) -> np.ndarray:
     return basis
 
 
-def tilt(
-    weights: Array, biases: Array, cells: Cells, m: Array, n_spikes: int
-) -> tuple[Array, Array]:
-    """The most probable tilt of `weights`, and its mean log chance of a coin.
+def tilt(weights: Array, n_spikes: int, kernel: Array, counts: Array, *, wanted: Array) -> Array:
+    """The most probable tilt of `weights`, which are on a grid and then on `n_spikes` spikes.
 
-    The biases are a grid, followed by `n_spikes` spikes.
+    `kernel` is cells by atoms, and `counts` are the cells' coins. An unwanted tilt takes no steps.
     """
-    basis, logs = _basis(len(biases) - n_spikes, n_spikes), jnp.log(weights)
-    kernel, peaks = scaled_kernel(biases, cells)
+    basis = _basis(len(weights) - n_spikes, n_spikes)
 
-    def tilted(point: Array) -> tuple[Array, Array, Array]:
+    def tilted(point: Array) -> tuple[Array, Array]:
         a = _RANGE * (point[:, 0] - 0.5)
-        w = jax.nn.softmax(logs + basis @ a)
-        return a, w, kernel @ w + 1e-100
+        exponents = basis @ a
+        w = weights * jnp.exp(exponents - exponents.max())
+        return a, w / w.sum()
 
     def expand(point: Array) -> Quadratic:
-        a, w, chances = tilted(point)
+        a, w = tilted(point)
+        chances = kernel @ w + 1e-100
         scores = kernel @ (w[:, None] * (basis - (w @ basis)[None])) / chances[:, None]
-        counts = m * cells.shares
         information = scores.T @ (counts[:, None] * scores) + jnp.eye(len(a))
         model = Quadratic(
             value=counts @ floored_log(chances) - a @ a / 2,
@@ -56,6 +52,5 @@ def tilt(
         return Quadratic(*(x[..., None] for x in model))
 
     start, damping = jnp.full((basis.shape[1], 1), 0.5), jnp.full(1, 1e-3)
-    stopping = jnp.array(_TOLERANCE), jnp.array(_MAX_STEPS), lambda *_: jnp.array(False)
-    _, w, chances = tilted(ascend(expand, lambda x: x, start, damping, *stopping)[0].point)
-    return w, cells.shares @ (floored_log(chances) + peaks)
+    stopping = jnp.array(_TOLERANCE), _MAX_STEPS * wanted, lambda *_: jnp.array(False)
+    return tilted(ascend(expand, lambda x: x, start, damping, *stopping)[0].point)[1]
