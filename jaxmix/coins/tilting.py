@@ -25,12 +25,12 @@ def _basis(n_points: int, n_spikes: int) -> np.ndarray:
     return basis
 
 
-def tilt(weights: Array, n_spikes: int, kernel: Array, counts: Array, *, wanted: Array) -> Array:
-    """The most probable tilt of `weights`, which are on a grid and then on `n_spikes` spikes.
+def tilt(weights: Array, n_points: int, kernel: Array, counts: Array, *, wanted: Array) -> Array:
+    """The most probable tilt of `weights`, which are on a grid of `n_points` and then on spikes.
 
     `kernel` is cells by atoms, and `counts` are the cells' coins. An unwanted tilt takes no steps.
     """
-    basis = _basis(len(weights) - n_spikes, n_spikes)
+    basis = _basis(n_points, len(weights) - n_points)
 
     def tilted(point: Array) -> tuple[Array, Array]:
         a = _RANGE * (point[:, 0] - 0.5)
