@@ -74,8 +74,9 @@ def _agreement(data: Rolls, share: Array, scores: Array) -> Array:
     rolls = data.apertures
     scale = jax.lax.rsqrt(2 * jnp.maximum(rolls * (rolls - 1), 1.0))
     share = jnp.where(rolls > 1, share, 0.0)
-    units, weights = share * data.independent, share * influence(data)
-    variance = jnp.maximum(rolls, 1.0) * (1 + rolls / influence(data).sum())  # the mean errs too
+    influences = influence(data)
+    units, weights = share * data.independent, share * influences
+    variance = jnp.maximum(rolls, 1.0) * (1 + rolls / influences.sum())  # the mean errs too
 
     def sums(y: Array) -> Array:
         squares = data.matrix.row_sums(lambda e: e.values * e.of_column(y) ** 2)

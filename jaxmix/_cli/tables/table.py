@@ -18,6 +18,10 @@ from jaxmix._cli.terminal import note
 from jaxmix._core.faults import BadRowError
 
 _MOST_LISTED = 30
+_NO_VALUE = {
+    UNCOMPUTED: "its formula has no value yet; open the file in a spreadsheet and save it",
+    "": "the cell is empty; fill it in or delete the row",
+}
 _TEXTS = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Null)
 
 
@@ -83,12 +87,9 @@ class Table:
             raise self.error(0, column, f"cells of type {cells.dtype} are neither text nor numbers")
         cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
         text = cells.cast(pl.String).str.strip_chars().fill_null("")
-        if (text == UNCOMPUTED).any():
-            cause = "its formula has no value yet; open the file in a spreadsheet and save it"
-            raise self.error((text == UNCOMPUTED).arg_true()[0], column, cause)
-        if (text == "").any():
-            cause = "the cell is empty; fill it in or delete the row"
-            raise self.error((text == "").arg_true()[0], column, cause)
+        for cell, cause in _NO_VALUE.items():
+            if len(rows := (text == cell).arg_true()):
+                raise self.error(rows[0], column, cause)
         return text
 
     def labels(self, column: str) -> pl.Series:

@@ -84,10 +84,8 @@ def _traced(task: Task) -> Columns:
         values=task.values,
     )
     count = task.stop - task.start
-    return {
-        name: x.reshape(len(firsts) * task.batch, *x.shape[2:])[:count]
-        for name, x in results.items()
-    }
+    rows = len(firsts) * task.batch
+    return _columns({name: x.reshape(rows, *x.shape[2:])[:count] for name, x in results.items()})
 
 
 def _on_host(task: Task) -> Columns:
@@ -111,7 +109,7 @@ def _on_host(task: Task) -> Columns:
             results[name][row] = value[0]
     if task.start == 0 and not results:
         raise errors[0]
-    return results
+    return dict(sorted(results.items()))
 
 
 def _columns(results: Columns) -> Columns:
@@ -128,7 +126,7 @@ def _columns(results: Columns) -> Columns:
 
 def compute(task: Task) -> Chunk:
     with float64():
-        columns = _columns(_traced(task) if task.experiment.identity else _on_host(task))
+        columns = _traced(task) if task.experiment.identity else _on_host(task)
     with ThreadPoolExecutor() as pool:  # sorting frees the GIL, and the other cores are idle
         summaries = dict(zip(columns, pool.map(Summary.of, columns.values()), strict=True))
     return Chunk(task.start, task.stop, summaries, columns if task.keep else None)
