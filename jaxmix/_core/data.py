@@ -19,6 +19,8 @@ from jaxmix.numerics.devices import zero_padded
 from jaxmix.numerics.multinomial import resample_counts
 from jaxmix.numerics.precision import namespace
 
+_ROUNDING = 0.01  # expected counts pass as units if rounding them would move no more than this
+
 
 class Data(Record, abc.ABC):
     """Rows, each standing for `counts` independent units. Padding has count 0."""
@@ -55,6 +57,16 @@ class Data(Record, abc.ABC):
         yield from nonnegative("counts", self.counts)
         if "groups" not in self.labels:  # an empty group gets a status, and stops no other
             yield Fault("data", "must hold at least one unit", self.m == 0, self.m, rank=0)
+
+    def unit_faults(self) -> Iterator[Fault]:
+        """What is wrong for an answer that depends on m, which shares or densities do not give."""
+        fractions = abs(self.counts - namespace(self).round(self.counts))
+        rule = (
+            "must be numbers of units, since the answer depends on how many there are. Shares and "
+            "weights will not do: counts must be whole"
+        )
+        fractional = (fractions.sum(-1) > _ROUNDING * self.m)[..., None] & (fractions > 0)
+        yield Fault("counts", rule, fractional, self.counts)
 
     def padded(self, *, batched: bool) -> Self:
         """Add empty rows up to a round size. `batched` says that many fits will pay for them."""
