@@ -1,7 +1,8 @@
-"""`python -m bench.gpu`: check every estimator and sampler on a GPU against the CPU, then time it.
+"""`python -m bench.gpu`: time a GPU beside the CPU, and check every estimator and sampler on it.
 
 It needs only JAX, Optax, NumPy and SciPy. With `--simulate` it needs no GPU either: the kernels are
-laid out as for one, and only the check is run.
+laid out as for one, and only the checks are run. Each case has a process of its own, so that they
+compile side by side and one that crashes stops no other.
 """
 
 import argparse
@@ -9,6 +10,8 @@ import contextlib
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from unittest import mock
 
@@ -16,12 +19,14 @@ import jax
 import numpy as np
 
 import jaxmix as jm
-from bench.dice_inputs import random_dice, roll
-from bench.harness import Row, UnavailableError, timed
-from jaxmix import coins, dice
+from bench.calls import CALLS
+from bench.gpu_jobs import JOBS
+from bench.harness import duration, timed
 from jaxmix._core import sizing
 from jaxmix.numerics import devices
 
+_READY = "ready"
+_PATIENCE = 200  # seconds for one process
 HOST_ONLY = {"dice.from_pairs", "dice.from_counts", "jm.study"}
 
 
@@ -55,78 +60,91 @@ def check(call, accelerator):
         assert_agree(call.function(*inputs), reference)
 
 
-def _card():
-    if devices.is_cpu():
-        raise UnavailableError("no GPU")
-    return jax.devices()[0].device_kind
+def check_all(names, simulate):
+    """In a process of its own: print a line for each call."""
+    for name in names:
+        try:
+            check(CALLS[name], as_on_a_gpu if simulate else contextlib.nullcontext)
+            print(f"agrees   {name}", flush=True)
+        except Exception as error:
+            print(f"DIFFERS  {name}: {' '.join(str(error).split())[:400]}", flush=True)
 
 
-def _spikes(k):
-    return coins.Mixture(np.full(k, 1 / k), (np.arange(k) + 0.5) / k)
+def time_job(name):
+    """In a process of its own: compile, wait for the machine to be idle, and print a row."""
+    job = JOBS[name]
+    on_card, on_cpu = job.prepare(job.size), jax.default_device("cpu")(job.prepare(job.cpu_size))
+    first = timed(on_card, 1, warm_up=False).wall
+    on_cpu()
+    print(_READY, flush=True)
+    sys.stdin.readline()
+    card, cpu = (timed(call, 2, warm_up=False).wall for call in (on_card, on_cpu))
+    rate, cpu_rate = job.size / card, job.cpu_size / cpu
+    missed = " **missed**" if rate < (job.at_least or 0) else ""
+    cells = [
+        f"{name}, {job.size:,} {job.noun}",
+        f"{rate:.3g}",
+        f"≥ {job.at_least:g}{missed}" if job.at_least else "",
+        f"{rate / cpu_rate:.3g}",
+        duration(first),
+    ]
+    print("|", " | ".join(cells), "|", flush=True)
 
 
-def _nothing(_):
-    return ()
+def _started(call):
+    """A process that makes this call of ours, and is ended if it takes too long."""
+    script = (
+        f"import faulthandler; faulthandler.dump_traceback_later({_PATIENCE}, exit=True)\n"
+        f"from bench import gpu; gpu.{call}"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, "-c", script], text=True, **pipes)
 
 
-def replicates(k, aperture, count, at_least):
-    card, truth = _card(), _spikes(k)
-    run = partial(jm.simulate, 0, truth, partial(coins.fit, k=k), _nothing, m=10**4)
-    timing = timed(lambda: run(aperture=aperture, n_replicates=count))
-    name = f"Simulated fits, k={k}, K={aperture}"
-    yield Row(name, count / timing.wall, "a second", card, at_least, compile=timing.compile)
+def run_jobs(names):
+    """Returns the jobs that crashed."""
+    print("| Job | A second | Target | Times the CPU | First call |\n" + "| --- " * 5 + "|")
+    processes = {name: _started(f"time_job({name!r})") for name in names}
+    for process in processes.values():
+        process.stdout.readline()
+    for name, process in processes.items():
+        print(process.communicate("\n")[0].strip() or f"| {name} | crashed |", flush=True)
+    return [name for name, process in processes.items() if process.returncode]
 
 
-def npmle(count=2**18):
-    card, data = _card(), _spikes(3).sample(0, np.full(count, 10**4), 10)
-    timing = timed(lambda: coins.fit_distribution(data, method="npmle"))
-    yield Row("NPMLE, K=10", count / timing.wall, "a second", card, 1e6, compile=timing.compile)
-
-
-def many_rolls(n_faces=10**5, m=25 * 10**6):
-    card, rng = _card(), np.random.default_rng(0)
-    data = dice.rolls(roll(rng, random_dice(rng, n_faces, 2), m, 4)[0], n_faces)
-    timing = timed(lambda: dice.fit(data, 2), 2)
-    yield Row("Two dice from 10^8 rolls", timing.wall, "s", card, at_most=1, compile=timing.compile)
-
-
-CASES = {
-    "two": partial(replicates, 2, 3, 5 * 10**7, 1e8),
-    "three": partial(replicates, 3, 10, 10**7, 1e7),
-    "npmle": npmle,
-    "dice": many_rolls,
-}
+def _checked(names, simulate):
+    with _started(f"check_all({names!r}, {simulate})") as process:
+        lines = [print(line, end="", flush=True) or line for line in process.stdout]
+    return [name for name in names if f"agrees   {name}\n" not in lines]
 
 
 def run_checks(names, simulate):
-    from bench.calls import CALLS
-
-    failed = []
-    for name, call in CALLS.items():
-        if name not in HOST_ONLY and name.startswith(names):
-            try:
-                check(call, as_on_a_gpu if simulate else contextlib.nullcontext)
-                print(f"agrees   {name}", flush=True)
-            except AssertionError as difference:
-                failed.append(name)
-                print(f"DIFFERS  {name}{difference}", flush=True)
-    return failed
+    """Returns the calls that differ or crashed."""
+    n_processes = os.cpu_count() or 1
+    shares = [names[i :: 2 * n_processes] for i in range(min(2 * n_processes, len(names)))]
+    with ThreadPoolExecutor(n_processes) as pool:
+        return [
+            x for failed in pool.map(partial(_checked, simulate=simulate), shares) for x in failed
+        ]
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
-    parser.add_argument("names", nargs="*", help="check only the calls that begin so; time nothing")
+    parser.add_argument("names", nargs="*", help="only the jobs and calls that begin so")
     parser.add_argument("--simulate", action="store_true", help="check on the CPU alone")
     options = parser.parse_args()
     if devices.is_cpu() and not options.simulate:
         parser.error("JAX finds no GPU. Install the cuda extra, or pass --simulate.")
-    failed = run_checks(tuple(options.names or [""]), options.simulate)
-    if not (options.simulate or options.names):
-        subprocess.run([sys.executable, "-m", "bench", "gpu", "interfaces"], check=True)
-    sys.exit(f"These differ from the CPU: {', '.join(failed)}" if failed else 0)
+    print(f"{jax.devices()[0].device_kind}, {os.cpu_count()} CPU cores, JAX {jax.__version__}")
+    prefixes, start, failed = tuple(options.names or [""]), time.perf_counter(), []
+    if not options.simulate:
+        failed += run_jobs([name for name in JOBS if name.startswith(prefixes)])
+    names = [name for name in CALLS if name.startswith(prefixes) and name not in HOST_ONLY]
+    failed += run_checks(names, options.simulate)
+    print(f"That took {time.perf_counter() - start:.0f} s.")
+    sys.exit(f"These crashed or differ from the CPU: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":
-    # The benchmarks run in processes of their own, which need the card's memory too.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave the card to the cases
     main()
