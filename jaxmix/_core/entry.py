@@ -12,9 +12,10 @@ import numpy as np
 from jaxmix._core import batching
 from jaxmix._core.faults import Fault, faulty, raise_first
 from jaxmix._core.keys import Key
-from jaxmix._core.program import batch_shape, split
+from jaxmix._core.program import batch_shape
 from jaxmix._core.records import Record
 from jaxmix._core.results import Fit, Status, fail
+from jaxmix._core.staging import prepare
 from jaxmix.numerics.precision import as_float, float64
 
 R = TypeVar("R")
@@ -74,7 +75,7 @@ def entry(
                 if "key" in arguments:
                     arguments["key"] = Key.read(arguments["key"], batch_shape(arguments))
                 if traced:
-                    result: R = batching.run_traced(split(guarded, arguments))[0]
+                    result: R = batching.run_traced(prepare(guarded, arguments))[0]
                     return result
 
                 shape = batch_shape(arguments)
@@ -85,7 +86,7 @@ def entry(
                     name: x.padded(batched=bool(shape)) if _is_data(x) else x
                     for name, x in arguments.items()
                 }
-                result, invalid = batching.run_direct(split(guarded, padded))
+                result, invalid = batching.run_direct(prepare(guarded, padded))
             # Compiled code finds faults almost free of charge; the host only words the error.
             if np.any(invalid):
                 raise_first(all_faults(arguments))

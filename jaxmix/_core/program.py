@@ -9,15 +9,21 @@ import numpy as np
 
 from jaxmix._core.keys import Key
 from jaxmix._core.records import Record
-from jaxmix._core.snapshot import ByIdentity, snapshot
 from jaxmix.numerics import devices
 
-_ARRAYS = (np.ndarray, jax.Array, jax.ShapeDtypeStruct)
+ARRAYS = (np.ndarray, jax.Array, jax.ShapeDtypeStruct)
 
 
 class _Constant(NamedTuple):
     kind: type  # keeps 1, 1.0 and True apart
     value: Hashable
+
+
+class _Unhashable:
+    """A constant that equals no other."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
 class _Partial(Record):
@@ -28,23 +34,27 @@ class _Partial(Record):
     keywords: Any
 
 
-def _open_partials(tree: Any) -> Any:
-    def opened(leaf: Any) -> Any:
-        if not isinstance(leaf, functools.partial):
+def opened(tree: Any) -> Any:
+    """The tree with the arguments of its partials among its leaves."""
+
+    def one(leaf: Any) -> Any:
+        if type(leaf) is not functools.partial:
             return leaf
-        return _Partial(*_open_partials((leaf.func, leaf.args, leaf.keywords)))
+        return _Partial(*opened((leaf.func, leaf.args, leaf.keywords)))
 
-    return jax.tree.map(opened, tree)
+    return jax.tree.map(one, tree)
 
 
-def _restore(tree: Any) -> Any:
-    def restored(node: Any) -> Any:
+def restored(tree: Any) -> Any:
+    """Undo `opened`, and unwrap keys."""
+
+    def one(node: Any) -> Any:
         if isinstance(node, _Partial):
-            func, args, keywords = _restore((node.func, node.args, node.keywords))
+            func, args, keywords = restored((node.func, node.args, node.keywords))
             return functools.partial(func, *args, **keywords)
         return node.unwrap() if isinstance(node, Key) else node
 
-    return jax.tree.map(restored, tree, is_leaf=lambda node: isinstance(node, _Partial | Key))
+    return jax.tree.map(one, tree, is_leaf=lambda node: isinstance(node, _Partial | Key))
 
 
 class Program(NamedTuple):
@@ -52,17 +62,15 @@ class Program(NamedTuple):
 
     function: Callable[..., Any]
     tree: Any
-    slots: tuple[_Constant | ByIdentity | None, ...]
+    slots: tuple[_Constant | _Unhashable | None, ...]
     batched: tuple[bool, ...]
     platform: str
     """Kernels lay themselves out for it as they are traced."""
-    surroundings: Hashable
-    """What the functions among the slots read."""
 
     def __call__(self, *arrays: Any) -> Any:
         remaining = iter(arrays)
         leaves = [next(remaining) if slot is None else slot.value for slot in self.slots]
-        return self.function(**_restore(self.tree.unflatten(leaves)))
+        return self.function(**restored(self.tree.unflatten(leaves)))
 
 
 class Call(NamedTuple):
@@ -85,17 +93,20 @@ def batch_shape(arguments: dict[str, Any]) -> tuple[int, ...]:
 
 
 def split(function: Callable[..., Any], arguments: dict[str, Any]) -> Call:
-    """Prepare `function(**arguments)`. Only arguments that are records can carry a batch."""
-    opened = {name: _open_partials(arguments[name]) for name in sorted(arguments)}
-    slots: list[_Constant | ByIdentity | None] = []
+    """Prepare `function(**arguments)`. Only arguments that are records can carry a batch.
+
+    Functions count as constants, so a user's must come through `staging.prepare`.
+    """
+    trees = {name: opened(arguments[name]) for name in sorted(arguments)}
+    slots: list[_Constant | _Unhashable | None] = []
     arrays, member_shapes = [], []
-    for name, value in opened.items():
+    for name, value in trees.items():
         leaves = jax.tree.leaves(value)
         batches = isinstance(arguments[name], Record)
         for leaf, rank in zip(
             leaves, value.ranks() if batches else [None] * len(leaves), strict=True
         ):
-            if batches or isinstance(leaf, _ARRAYS):
+            if batches or isinstance(leaf, ARRAYS):
                 slots.append(None)
                 arrays.append(leaf)
                 member_shapes.append(np.shape(leaf)[0 if rank is None else np.ndim(leaf) - rank :])
@@ -103,9 +114,8 @@ def split(function: Callable[..., Any], arguments: dict[str, Any]) -> Call:
                 leaf = leaf.item() if isinstance(leaf, np.generic) else leaf
                 slots.append(_Constant(type(leaf), leaf))
             else:
-                slots.append(ByIdentity(leaf))
+                slots.append(_Unhashable(leaf))
     batched = tuple(np.ndim(x) > len(own) for x, own in zip(arrays, member_shapes, strict=True))
-    read = tuple(snapshot(slot.value) for slot in slots if slot and callable(slot.value))
-    tree = jax.tree.structure(opened)
-    program = Program(function, tree, tuple(slots), batched, devices.platform(), read)
+    tree = jax.tree.structure(trees)
+    program = Program(function, tree, tuple(slots), batched, devices.platform())
     return Call(program, arrays, member_shapes, batch_shape(arguments))

@@ -1,6 +1,5 @@
 """Draw, fit and summarise many replicates: the loop under every kind of inference."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,10 +12,11 @@ from jaxmix._core import batching
 from jaxmix._core.faults import check_size
 from jaxmix._core.keys import Key
 from jaxmix._core.mixture import BaseMixture
-from jaxmix._core.program import batch_shape, split
+from jaxmix._core.program import batch_shape
 from jaxmix._core.progress import progress_bar
 from jaxmix._core.records import Record, array
 from jaxmix._core.results import Fit, Status, fail
+from jaxmix._core.staging import is_ours, prepare
 from jaxmix.numerics.precision import namespace, tracing
 
 Estimator = Callable[[Any], Any]
@@ -45,7 +45,7 @@ def evaluate(
     **arguments: Any,
 ) -> Any:
     """`function(**arguments)` over the batch that the records among them form."""
-    call = split(function, arguments)
+    call = prepare(function, arguments)
     if tracing():
         return batching.run_traced(call, batch or batching.default_batch(call))
     return batching.run_direct(call, batch, progress)
@@ -107,14 +107,9 @@ def _estimate(data: Any, estimator: Estimator) -> Fit[Any]:
     return as_fit(estimator(data), data)
 
 
-def _is_ours(estimator: Estimator) -> bool:
-    function = estimator.func if isinstance(estimator, functools.partial) else estimator
-    return (getattr(function, "__module__", None) or "").startswith("jaxmix.")
-
-
 def fitted(estimator: Estimator, data: Any, padded: Any, *, vectorized: bool = True) -> Fit[Any]:
     """The fit to the data themselves; `padded` is the copy that replicates are made from."""
-    if _is_ours(estimator) and not tracing() and not data.batch_shape:
+    if is_ours(estimator) and not tracing() and not data.batch_shape:
         # The caller has most likely made this call before, and then it compiles nothing.
         result = estimator(data)
         if isinstance(result, Fit):
@@ -166,7 +161,7 @@ def replicate(
         raise ValueError(
             "vectorized=False runs on the host, so it cannot be used under jit or vmap"
         )
-    one = split(_draw, {"numbers": Numbers.span(0, 1, n_axes), **drawing})
+    one = prepare(_draw, {"numbers": Numbers.span(0, 1, n_axes), **drawing})
     step = batch or min(_HOST_BATCH, batching.default_batch(one))
     parts = []
     with progress_bar(count, progress) as advance:

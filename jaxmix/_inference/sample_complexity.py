@@ -12,10 +12,11 @@ from jax import Array
 from jaxmix._core import batching
 from jaxmix._core.faults import check_level, check_size
 from jaxmix._core.keys import Key
-from jaxmix._core.program import batch_shape, split
+from jaxmix._core.program import batch_shape
 from jaxmix._core.progress import progress_bar
 from jaxmix._core.results import Fit
 from jaxmix._core.sizing import MEMORY_BUDGET, n_bytes
+from jaxmix._core.staging import prepare
 from jaxmix._inference.crossing import SampleComplexity, search
 from jaxmix._inference.replicates import Estimator, replicate, summary
 from jaxmix._inference.simulate import Truth, draw_from_truth, family_of
@@ -41,7 +42,7 @@ def _largest_m(key: Key, truth: Truth, plan: Callable[[Any], Any]) -> int:
     """The most units whose data set stays within the memory budget."""
 
     def size(m: int) -> int:
-        call = split(draw_from_truth, {"key": key, "truth": truth, "plan": plan(m)})
+        call = prepare(draw_from_truth, {"key": key, "truth": truth, "plan": plan(m)})
         return sum(map(n_bytes, jax.tree.leaves(batching.result_shapes(call)[0])))
 
     m = 16

@@ -11,6 +11,7 @@ from jaxmix._core.display import shown
 from jaxmix._core.faults import check_size
 from jaxmix._core.mixture import BaseMixture, Plan
 from jaxmix._core.results import Fit
+from jaxmix._core.tracing import trace
 from jaxmix._inference import pages
 from jaxmix._inference.replicates import MAX_REPLICATES, Estimator, Statistic, replicate, summary
 from jaxmix.numerics.precision import float64
@@ -33,7 +34,7 @@ class Simulation(NamedTuple):
 
 
 def family_of(truth: Truth) -> type[BaseMixture[Any]]:
-    example = jax.eval_shape(truth, jax.random.key(0)) if callable(truth) else truth
+    example = trace(truth, jax.random.key(0))[1] if callable(truth) else truth
     if not isinstance(example, BaseMixture):
         raise ValueError(
             "truth must be a mixture or a function from a key to one, "

@@ -54,6 +54,7 @@ def _range(
     tosses: Array | None,
     function: Callable[[Array], Any],
 ) -> Bounds:
+    shape = jax.eval_shape(function, 0.5).shape  # first, as tracing restarts at a user's function
     cells = Cells.of(data)
     axis = Axis.following(cells)
     tolerance = jnp.maximum(0.1, 1e-10 * data.m)
@@ -68,7 +69,6 @@ def _range(
     centre = penalized(observed, expected, jnp.zeros_like(grid), 1 / data.m, 1e-3 / data.m).weights
     rejected = ~(statistic(observed, expected @ centre) < limit)
 
-    shape = jax.eval_shape(function, grid[0]).shape
     given = () if heads is None or tosses is None else jnp.broadcast_arrays(heads, tosses)
 
     def least(task: tuple[Array, ...]) -> Array:

@@ -1,7 +1,7 @@
 """Float64 without touching the caller's settings."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import jax
@@ -11,6 +11,13 @@ from jax.extend.core import get_opaque_trace_state
 
 with jax.core.eval_context():
     _UNTRACED = get_opaque_trace_state()
+
+_EPOCH = jax.make_user_context(None)  # part of the key of each trace that JAX remembers
+
+
+def afresh() -> AbstractContextManager[Any]:
+    """Make JAX trace every function anew, up to the next call of this library."""
+    return _EPOCH(object())  # type: ignore[no-any-return]
 
 
 def tracing() -> bool:
@@ -30,7 +37,7 @@ def tracing() -> bool:
 def float64() -> Iterator[bool]:
     """Compute in float64 on this thread; yields whether the caller is tracing."""
     traced = tracing()
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), _EPOCH(None):
         yield traced
 
 

@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 
 from jaxmix._core import batching
+from jaxmix._core.fingerprint import Fingerprint
 from jaxmix._core.keys import Key
 from jaxmix._core.program import split
 from jaxmix._inference.replicates import Numbers, evaluate
 from jaxmix._inference.study.experiment import Experiment
-from jaxmix._inference.study.fingerprint import Fingerprint
 from jaxmix._inference.study.summaries import Summary
-from jaxmix.numerics.precision import float64
+from jaxmix.numerics.precision import afresh, float64
 
 Columns = dict[str, np.ndarray]
 
@@ -40,7 +40,8 @@ class Chunk(NamedTuple):
 
 
 def _replicate(experiment: Experiment, key: Array, values: Any, numbers: Numbers) -> Any:
-    return experiment(jax.random.fold_in(key, numbers.number - np.uint32(1)), values)
+    with afresh():  # as its fingerprint was taken
+        return experiment(jax.random.fold_in(key, numbers.number - np.uint32(1)), values)
 
 
 def _batch(numbers: Numbers, size: int, **given: Any) -> Any:

@@ -1,19 +1,16 @@
 """A design's grid of conditions, and the names by which the table and the folder know them."""
 
-import functools
 import itertools
 import math
 import numbers
-import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxmix._core.display import one_line
 from jaxmix._core.faults import check_size
-from jaxmix._core.records import Record
+from jaxmix._core.fingerprint import describe
 
 Label = bool | int | float | str | None
 
@@ -28,17 +25,6 @@ class Condition(NamedTuple):
     static: dict[str, Any]
     traced: dict[str, Any]
     kind: tuple[Label, ...]
-
-
-def describe(value: Any) -> str:
-    """A name that is the same in every process."""
-    if isinstance(value, functools.partial):
-        given = [*map(describe, value.args)]
-        given += [f"{name}={describe(x)}" for name, x in sorted(value.keywords.items())]
-        return f"{describe(value.func)}({', '.join(given)})"
-    if isinstance(value, Record):
-        return one_line(value)
-    return getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))
 
 
 def _plain(value: Any) -> Any:

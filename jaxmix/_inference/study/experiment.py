@@ -11,8 +11,9 @@ import numpy as np
 from jax import Array
 
 from jaxmix._core.faults import check_size
+from jaxmix._core.fingerprint import Fingerprint, fingerprint
 from jaxmix._core.keys import Key
-from jaxmix._inference.study.fingerprint import Fingerprint, fingerprint
+from jaxmix._core.tracing import trace
 from jaxmix.numerics.precision import float64
 
 Run = Callable[..., Mapping[str, Any]]
@@ -58,9 +59,7 @@ class Experiment:
         return named
 
     def trace(self, key: Key, values: dict[str, Any]) -> Fingerprint:
-        # A new lambda, since JAX would remember the last trace of any older function.
-        trace = jax.make_jaxpr(lambda key, values: self(key.unwrap(), values), return_shape=True)
-        jaxpr, results = trace(key, values)
+        jaxpr, results = trace(lambda key, values: self(key.unwrap(), values), key, values)
         return fingerprint(jaxpr, sorted(results), str(jax.tree.structure(values)))
 
 

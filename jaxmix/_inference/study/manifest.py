@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxmix._core.fingerprint import describe, fingerprint
 from jaxmix._inference.study.chunks import Task
-from jaxmix._inference.study.design import Condition, Label, describe
-from jaxmix._inference.study.fingerprint import fingerprint
+from jaxmix._inference.study.design import Condition, Label
 
 FORMAT = 1
 NAME = "manifest.json"

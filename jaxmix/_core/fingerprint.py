@@ -3,7 +3,9 @@
 Printed programs will not do, since they leave out constants and hold addresses and names.
 """
 
+import functools
 import hashlib
+import re
 import weakref
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -11,9 +13,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxprs_in_params
 
-from jaxmix._inference.study.design import describe
+from jaxmix._core.display import one_line
+from jaxmix._core.records import Record
 
 
 class Fingerprint(NamedTuple):
@@ -24,6 +27,35 @@ class Fingerprint(NamedTuple):
 
 # The library's own estimators are traced once and are large, so each is read once too.
 _KNOWN: weakref.WeakKeyDictionary[Jaxpr, Fingerprint] = weakref.WeakKeyDictionary()
+_FUNCTIONS: weakref.WeakKeyDictionary[Jaxpr, Any] = weakref.WeakKeyDictionary()
+
+
+def describe(value: Any) -> str:
+    """A name that is the same in every process."""
+    if isinstance(value, functools.partial):
+        given = [*map(describe, value.args)]
+        given += [f"{name}={describe(x)}" for name, x in sorted(value.keywords.items())]
+        return f"{describe(value.func)}({', '.join(given)})"
+    if isinstance(value, Record):
+        return one_line(value)
+    return getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))
+
+
+def functions_in(jaxpr: Jaxpr) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The Python functions that no digest can read: callbacks, and rules for transformations."""
+    if jaxpr not in _FUNCTIONS:
+        callbacks: list[Any] = []
+        rules: list[Any] = []
+        for step in jaxpr.eqns:
+            if step.primitive.name.startswith("custom_"):
+                rules.append(step.params)
+            else:
+                callbacks += filter(callable, step.params.values())
+            for inner in map(functions_in, jaxprs_in_params(step.params)):
+                callbacks += inner[0]
+                rules += inner[1]
+        _FUNCTIONS[jaxpr] = tuple(callbacks), tuple(rules)
+    return _FUNCTIONS[jaxpr]  # type: ignore[no-any-return]
 
 
 def _wiring(jaxpr: Jaxpr) -> list[Any]:
