@@ -1,21 +1,26 @@
 """Resuming, extending, refusing and loading."""
 
 import errno
+import hashlib
 import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import filelock
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from polars.testing import assert_frame_equal
 
 import jaxmix as jm
+from jaxmix._inference.study import manifest
 
 FORMAT_1 = Path(__file__).parent / "format_1"
+FORMAT_2 = FORMAT_1.with_name("format_2")
 
 
 def noise(key, scale):
@@ -156,17 +161,86 @@ def test_a_second_writer_is_refused(tmp_path):
     assert executor.spans
 
 
-def test_a_damaged_chunk_is_named_and_can_be_redone(tmp_path):
-    table = study(tmp_path)
-    (chunk := tmp_path / "summaries/1/100-200.parquet").write_bytes(b"damaged")
+@pytest.mark.parametrize("name", [".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep"])
+def test_what_file_managers_leave_is_ignored(name, tmp_path):
+    (tmp_path / name).write_text("theirs")
+    assert_frame_equal(study(tmp_path), jm.load(tmp_path))
+    assert (tmp_path / name).read_text() == "theirs"
+
+
+def test_a_file_system_without_locks_is_named(tmp_path, monkeypatch):
+    def acquire(*_, **__):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", acquire)
+    with pytest.raises(OSError, match=r"cannot lock.*No locks available.*local disk"):
+        study(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["summaries", "replicates"])
+@pytest.mark.parametrize("source", [None, "./1/0-100", "./0/100-200", "other/1/100-200"])
+def test_a_damaged_or_misplaced_chunk_is_named_and_computed_again(kind, source, tmp_path, caplog):
+    table = study(out := tmp_path / "out", keep_replicates=True)
+    chunk = out / kind / "1/100-200.parquet"
+    whole = chunk.read_bytes()
+    if source:
+        study(tmp_path / "other", key=1, keep_replicates=True)
+        folder, name = source.replace(".", "out").split("/", 1)
+        shutil.copy(tmp_path / folder / kind / f"{name}.parquet", chunk)
+    else:
+        chunk.write_bytes(b"")
     with pytest.raises(ValueError, match=r"100-200\.parquet is damaged"):
-        jm.load(tmp_path)
-    chunk.unlink()
-    assert_frame_equal(study(tmp_path), table, check_exact=True)
+        jm.load(out, replicates=kind == "replicates")
+    with Recorder() as executor:
+        resumed = study(out, keep_replicates=True, executor=executor)
+    assert_frame_equal(resumed, table, check_exact=True)
+    assert executor.spans == [(2, 100, 200)]
+    assert chunk.read_bytes() == whole
+    assert "damaged" in caplog.text
 
 
-def test_format_1_opens_whole():
-    table, rows = jm.load(FORMAT_1), jm.load(FORMAT_1, replicates=True)
+@pytest.mark.parametrize("name", ["summaries/0/0-4.parquet", "manifest.json"])
+def test_a_flipped_bit_is_found_wherever_it_is(name, tmp_path):
+    file = Path(shutil.copytree(FORMAT_2, tmp_path / "copy"), name)
+    whole = file.read_bytes()
+    for place in range(len(whole)):
+        file.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        with pytest.raises(ValueError, match=r"is damaged|format 3"):
+            jm.load(tmp_path / "copy")
+
+
+def test_chunks_are_plain_parquet_with_the_documented_checksum():
+    stored = json.loads((FORMAT_2 / "manifest.json").read_text())
+    file = FORMAT_2 / "replicates/1/4-6.parquet"
+    assert pd.read_parquet(file)["replicate"].tolist() == [4, 5]
+    content = file.read_bytes()
+    footer = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    held = [stored["seed"], stored["version"], stored["conditions"][1], "replicates", 4, 6]
+    covered = json.dumps(held, sort_keys=True).encode() + content[: footer - 32] + content[footer:]
+    assert content[footer - 32 : footer] == hashlib.sha256(covered).digest()
+
+
+def test_format_1_is_extended_without_loss_and_gains_checksums(tmp_path, monkeypatch):
+    folder = Path(shutil.copytree(FORMAT_1, tmp_path / "copy"))
+    stored = [x["fingerprint"] for x in manifest.read(folder)["conditions"]]
+    # Fingerprints change with JAX's version.
+    monkeypatch.setattr(manifest, "_digest", lambda task: stored[int(task.values["scale"]) - 1])
+    (folder / "summaries/1/4-6.parquet").write_bytes(b"damaged")
+    design, run = {"name": ["é"], "scale": [1.0, 2.0]}, lambda key, name, scale: noise(key, scale)
+    with Recorder() as executor:
+        study(folder, 0, design, run, n_replicates=9, keep_replicates=True, executor=executor)
+    assert executor.spans == [(1, 6, 9), (2, 4, 9)]
+    old, new = (jm.load(x, replicates=True).filter(scale=1.0) for x in (FORMAT_1, folder))
+    assert_frame_equal(new.head(6).select(old.columns), old, check_exact=True)
+    assert jm.load(folder)["n_replicates"].to_list() == [9, 9]
+    shutil.copy(folder / "summaries/1/0-4.parquet", folder / "summaries/0")
+    with pytest.raises(ValueError, match="is damaged"):
+        jm.load(folder)
+
+
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2])
+def test_every_format_opens_whole(folder):
+    table, rows = jm.load(folder), jm.load(folder, replicates=True)
     assert table.select("name", "scale", "n_replicates").rows() == [("é", 1.0, 6), ("é", 2.0, 6)]
     assert rows["replicate"].to_list() == [*range(6)] * 2
     for row in table.to_dicts():

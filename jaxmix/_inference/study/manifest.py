@@ -10,10 +10,11 @@ import jax
 import numpy as np
 
 from jaxmix._core.fingerprint import describe, fingerprint
+from jaxmix._inference.study.checksums import digest
 from jaxmix._inference.study.chunks import Task
 from jaxmix._inference.study.design import Condition, Label
 
-FORMAT = 1
+FORMAT = 2
 NAME = "manifest.json"
 Manifest = dict[str, Any]
 
@@ -51,19 +52,28 @@ def new(grid: list[Condition], tasks: list[Task], count: int, version: str | Non
     }
 
 
+def encoded(manifest: Manifest) -> bytes:
+    return json.dumps(manifest | {"checksum": digest(manifest).hex()}, indent=1).encode() + b"\n"
+
+
 def read(folder: Path) -> Manifest:
     path = folder / NAME
     if not path.is_file():
         raise ValueError(f"{folder} is not a study folder: it has no {NAME}")
-    damaged = ValueError(f"{path} is damaged, or is not the manifest of a study")
+    damaged = ValueError(
+        f"{path} is damaged, or is not the manifest of a study. Restore it from a copy, or run "
+        "the study in another folder."
+    )
     try:
         manifest: Manifest = json.loads(path.read_bytes())
         written, _ = manifest["format"], manifest["jaxmix"]
     except (ValueError, KeyError, TypeError):
         raise damaged from None
-    if written != FORMAT:
+    if isinstance(written, int) and written > FORMAT:
         raise ValueError(f"{folder} has format {written}, which needs a later jaxmix")
-    if not manifest.keys() >= _FIELDS:
+    checksum = manifest.pop("checksum", None)
+    expected = None if written == 1 else digest(manifest).hex()
+    if checksum != expected or not manifest.keys() >= _FIELDS:
         raise damaged
     return manifest
 

@@ -45,6 +45,8 @@ def run_study(
         done: list[list[Span]] = [[] for _ in tasks]
         if folder:
             places = stack.enter_context(folder.writing(manifest.new(grid, tasks, count, version)))
+            for place in places:
+                folder.discard_damaged(place, keep)
             done = [folder.spans(place, count, keep) for place in places]
         left = [count - sum(stop - start for start, stop in spans) for spans in done]
         advance = stack.enter_context(progress_bar(sum(left), progress))
