@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
+from jaxmix.numerics import forking
+
 with jax.core.eval_context():
     _UNTRACED = get_opaque_trace_state()
 
@@ -36,6 +38,7 @@ def tracing() -> bool:
 @contextmanager
 def float64() -> Iterator[bool]:
     """Compute in float64 on this thread; yields whether the caller is tracing."""
+    forking.check()
     traced = tracing()
     with jax.enable_x64(True), _EPOCH(None):
         yield traced

@@ -18,6 +18,7 @@ from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
 
 import jaxmix as jm
+from jaxmix._inference.study import dispatch
 
 pytestmark = pytest.mark.usefixtures("optimized")
 
@@ -115,6 +116,41 @@ def test_a_fault_in_run_is_not_sent_again():
     with pytest.raises(ValueError, match="same code"):
         jm.study(0, {"scale": [1.0]}, run, n_replicates=5, executor=executor)
     assert executor.sent.total() == 1
+
+
+def test_an_executor_that_falls_silent_gets_a_message(study, monkeypatch, caplog):
+    class Deserted(Executor):
+        def submit(self, *_):
+            threading.Timer(1, (future := Future()).cancel).start()
+            return future
+
+    monkeypatch.setattr(dispatch, "_LEAST_WAIT", 0.05)
+    with pytest.raises(ConnectionError, match="executor has closed"):
+        study(executor=Deserted())
+    assert "workers have died" in caplog.text
+
+
+def test_a_fork_works_before_the_first_call_and_is_refused_after_it(tmp_path):
+    code = """
+import multiprocessing, pytest
+from concurrent.futures import ProcessPoolExecutor
+from jaxmix import coins
+fork = multiprocessing.get_context("fork")
+def moment(order):
+    return coins.Mixture([1], [0.5]).moment(order)
+with fork.Pool(1) as pool:
+    assert pool.apply(moment, [2]) == 0.25
+moment(1)
+with fork.Pool(1) as pool, pytest.raises(RuntimeError, match="spawn"):
+    pool.apply(moment, [2])
+with ProcessPoolExecutor(2, fork) as pool, pytest.raises(RuntimeError, match="spawn"):
+    study(executor=pool)
+"""
+    with launch(code, tmp_path) as process:
+        try:
+            assert process.wait(120) == 0
+        finally:
+            process.kill()
 
 
 def test_ctrl_c_ends_the_wait_for_an_executor(tmp_path):

@@ -14,6 +14,7 @@ from jaxmix._core.faults import check_size
 from jaxmix._core.fingerprint import Fingerprint, fingerprint
 from jaxmix._core.keys import Key
 from jaxmix._core.tracing import trace
+from jaxmix.numerics import forking
 from jaxmix.numerics.precision import float64
 
 Run = Callable[..., Mapping[str, Any]]
@@ -64,5 +65,7 @@ class Experiment:
 
 
 def _loaded(fields: bytes) -> Experiment:
+    if forking.is_unusable():  # an error here would only kill the worker; `compute` gives it
+        return Experiment(dict, {})
     with float64():
         return Experiment(**pickle.loads(fields))
