@@ -26,6 +26,8 @@ def saved(tmp_path):
         (f"{NORTH}North Total,17,30\n{SOUTH}South Total,9,20\nGrand Total,26,50\n", 5),
         (f"{NORTH}Subtotal,17,30\n{SOUTH}Subtotal,9,20\n", 5),
         (f"Total North,17,30\n{NORTH}Total South,9,20\n{SOUTH}", 2),
+        (f"{NORTH}{SOUTH}Subtotal,9,20\n{NORTH}", 7),
+        (f"{SOUTH}Total North,17,30\n{NORTH}{SOUTH}{SOUTH}", 4),
         (f"Total,26,50\n{NORTH}{SOUTH}", 2),
         (f"Summe,26,50\n{NORTH}{SOUTH}", 2),
         (f"{NORTH}{SOUTH}Total,26,50\nMean,5.2,10\n", 7),

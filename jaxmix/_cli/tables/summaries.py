@@ -45,6 +45,7 @@ def find_summary(frame: pl.DataFrame, columns: Columns) -> Summary | None:
         return None
     labels = _labels(frame.drop(columns))
     found = [*_at_ends(labels, columns), *_of_groups(labels, columns), *_unlabelled(columns)]
+    found = found or [*_of_some_rows(labels, columns)]
     if not found:
         return None
     row, column = min(found, key=lambda place: place[0])
@@ -136,6 +137,24 @@ def _of_groups(labels: pl.DataFrame, columns: Columns) -> Iterator[tuple[int, st
             most = len({*cuts[own][agree]}) > 0.75 * len({*cuts[own]})
             if len(proof) and most and (statistic is np.sum or len(rows) > 1):
                 yield int(rows[proof[0, 0]]), list(columns)[proof[0, 1]]
+
+
+def _of_some_rows(labels: pl.DataFrame, columns: Columns) -> Iterator[tuple[int, str]]:
+    """Where only some groups have a total: each is exactly that of the rows next to it."""
+    rows = labels.filter(_has(_TOTAL))["row"].unique().sort().head(_MOST_NAMED).to_list()
+    if not rows:
+        return
+    x = np.column_stack(list(columns.values())).astype(float)
+
+    def is_total(row: int) -> bool:
+        for side in (x[:row][::-1], x[row + 1 :]):
+            equal = np.isclose(side.cumsum(0), x[row], rtol=1e-9, atol=0).all(1)
+            if x[row].any() and np.any(equal & (side.any(1).cumsum() > 1)):
+                return True
+        return False
+
+    if all(map(is_total, rows)):
+        yield rows[0], next(iter(columns))
 
 
 def _unlabelled(columns: Columns) -> Iterator[tuple[int, str]]:
