@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import jaxmix as jm
-from jaxmix import Status, coins
+from jaxmix import Status, coins, gaussians
 
 TRUTH = coins.Mixture([0.6, 0.4], [0.7, 0.2])
 TWO = partial(coins.fit, k=2)
@@ -208,3 +208,40 @@ def test_resamples_that_all_agree_still_leave_doubt(heads, tosses):
 
 def _tails(mixture):
     return 1 - mixture.moment(1)
+
+
+def test_select_k_lets_a_users_estimator_go_past_our_limits():
+    def em(data, k):
+        x, counts = data.x, data.counts[:, None]
+
+        def step(_, state):
+            chances = counts * jax.nn.softmax(jnp.log(state[0]) - (x - state[1]) ** 2 / 2)
+            return chances.sum(0)[None] / data.m, (chances * x).sum(0)[None] / chances.sum(0)[None]
+
+        start = jnp.ones((1, k)) / k, jnp.linspace(-6.0, 6.0, k)[None]
+        weights, means = jax.lax.fori_loop(0, 50, step, start)
+        return gaussians.Mixture(weights[0], means[0], jnp.ones(k))
+
+    data = gaussians.points(np.random.default_rng(0).normal(np.repeat([-6, 0, 6], 100)))
+    found = jm.select_k(0, data, em, max_k=4, n_resamples=19, batch=20)
+    assert (found.k, len(found.bic)) == (3, 4)
+    ours = partial(gaussians.fit, method="moments")
+    for fit in (ours, lambda data, k: ours(data, k)):
+        assert len(jm.select_k(0, data, fit, max_k=4, criterion="bic").bic) == 2
+
+
+def test_select_k_stops_where_a_wrapper_of_our_estimator_does():
+    batch = coins.from_counts([[5, 3, 4], [1, 2, 3]])
+    for data in (batch, batch[0]):
+        found = jm.select_k(0, data, lambda data, k: coins.fit(data, k), max_k=9)
+        assert found.bic.shape[-1] == 1
+
+
+def test_inference_needs_numbers_of_units():
+    shares = coins.from_counts([0.3, 0.3, 0.4])
+    for call in (
+        partial(jm.bootstrap, 0, shares, pooled),
+        partial(jm.select_k, 0, shares, coins.fit, max_k=2),
+    ):
+        with pytest.raises(ValueError, match="numbers of units"):
+            call()

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmix._core.display import shown
-from jaxmix._core.entry import check_data
+from jaxmix._core.families import check_data
 from jaxmix._core.faults import check_choice, check_level, check_size, raise_first
 from jaxmix._core.records import Record
 from jaxmix._core.results import Fit
@@ -163,7 +163,7 @@ def bootstrap(
     with float64() as traced:
         padded = data if traced else data.padded(batched=True)
         if not traced:
-            raise_first(data.faults())
+            raise_first([*data.faults(), *data.unit_faults()])
         fit = fitted(estimator, data, padded, vectorized=vectorized)
         if statistic is None and fit.unidentified:
             raise ValueError(fit.unidentified)

@@ -1,7 +1,7 @@
 """How many components? BIC, and a sequence of parametric-bootstrap likelihood-ratio tests."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -9,9 +9,10 @@ import numpy as np
 from jax import Array
 
 from jaxmix._core.display import shown
-from jaxmix._core.entry import check_data
+from jaxmix._core.families import check_data
 from jaxmix._core.faults import check_choice, check_level, check_size, raise_first
 from jaxmix._core.results import Fit
+from jaxmix._core.staging import is_ours
 from jaxmix._inference import pages
 from jaxmix._inference.replicates import (
     MAX_REPLICATES,
@@ -50,6 +51,20 @@ def _likelihood(fit: Fit[Any], _: Any) -> Array:
     return fit.log_likelihood
 
 
+def _until_refused(
+    fit: Callable[..., Any], sizes: range, data: Any, padded: Any
+) -> Iterator[Fit[Any]]:
+    """`data.max_k` binds our estimators only. Past it, a user's says for itself where it ends."""
+    for k in sizes:
+        try:
+            found = fitted(functools.partial(fit, k=k), data, padded)
+        except ValueError:
+            return
+        if namespace(found) is np and np.isnan(found.log_likelihood).all():
+            return
+        yield found
+
+
 def select_k(
     key: Any,
     data: Any,
@@ -62,7 +77,7 @@ def select_k(
     batch: int | None = None,
     progress: bool = False,
 ) -> Selection:
-    """Choose the number of components, up to `max_k` and never past what the data identify.
+    """Choose the number of components, up to `max_k` or the most that `fit` can identify.
 
     Args:
         key: a JAX key or an integer seed.
@@ -85,12 +100,16 @@ def select_k(
     )
     with float64() as traced:
         xp = jax.numpy if traced else np
+        sure = max_k
         if namespace(data) is np:
-            raise_first(data.faults())
-            max_k = max(1, min(max_k, int(np.max(data.max_k))))
+            raise_first([*data.faults(), *data.unit_faults()])
+            sure = max(1, min(max_k, int(np.max(data.max_k))))
         padded = data if traced else data.padded(batched=True)
-        estimators = [functools.partial(fit, k=k) for k in range(1, max_k + 1)]
-        fits = [fitted(estimator, data, padded) for estimator in estimators]
+        fits = [fitted(functools.partial(fit, k=k), data, padded) for k in range(1, sure + 1)]
+        if not is_ours(fit):
+            fits += _until_refused(fit, range(sure + 1, max_k + 1), data, padded)
+        estimators = [functools.partial(fit, k=k) for k in range(1, len(fits) + 1)]
+        max_k = len(fits)
         likelihoods = xp.stack([x.log_likelihood for x in fits], -1)
         sizes = [x.diagnostics.get("n_parameters", x.mixture.n_parameters) for x in fits]
         bic = xp.stack([n * xp.log(xp.maximum(data.m, 1)) for n in sizes], -1) - 2 * likelihoods
