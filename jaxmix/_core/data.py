@@ -12,10 +12,10 @@ from jaxmix._core.display import Page
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import Fault, nonnegative
 from jaxmix._core.layouts import by_row, public_name, spread_out
+from jaxmix._core.padding import with_zeros
 from jaxmix._core.records import Record, array
 from jaxmix._core.sizing import bucket
 from jaxmix._core.text import counted
-from jaxmix.numerics.devices import zero_padded
 from jaxmix.numerics.multinomial import resample_counts
 from jaxmix.numerics.precision import namespace
 
@@ -75,7 +75,7 @@ class Data(Record, abc.ABC):
     def padded_to(self, n_rows: int) -> Self:
         if n_rows == self.n_rows:
             return self
-        return self.map_rows(lambda x, axis: zero_padded(x, axis, n_rows))
+        return self.map_rows(lambda x, axis: with_zeros(x, axis, n_rows))
 
     def trimmed(self, like: Self) -> Self:
         """Undo `like.padded`, on data that came out of compiled code without their labels."""

@@ -10,19 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxmix._core import batching
+from jaxmix._core.families import check_data as check_data
+from jaxmix._core.families import check_families, is_data
 from jaxmix._core.faults import Fault, faulty, raise_first
 from jaxmix._core.keys import Key
 from jaxmix._core.program import batch_shape
-from jaxmix._core.records import Record
 from jaxmix._core.results import Fit, Status, fail
 from jaxmix._core.staging import prepare
 from jaxmix.numerics.precision import as_float, float64
 
 R = TypeVar("R")
-
-
-def _is_data(value: Any) -> bool:
-    return isinstance(value, Record) and hasattr(value, "padded")
 
 
 def entry(
@@ -35,7 +32,8 @@ def entry(
     """Make a public function of one that is traced, in float64, on a single member of a batch.
 
     Arguments that are records carry the batch, and one named `key` is a JAX key or a seed. Other
-    NumPy and JAX arrays are shared by the batch, and everything else is static.
+    NumPy and JAX arrays are shared by the batch, and everything else is static. Data and mixtures
+    are held to the family that their annotations name.
 
     Args:
         arrays: arguments to read as float64 arrays even when they are numbers or lists.
@@ -51,7 +49,7 @@ def entry(
         signature = inspect.signature(function)
 
         def all_faults(arguments: dict[str, Any]) -> Iterator[Fault]:
-            for data in filter(_is_data, arguments.values()):
+            for data in filter(is_data, arguments.values()):
                 yield from data.faults()
             if faults:
                 yield from faults(**arguments)
@@ -66,12 +64,11 @@ def entry(
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             arguments = bound.arguments
-            if "data" in arguments:
-                check_data(arguments["data"])
+            check_families(function, arguments)
             with float64() as traced:
                 for name in arrays:
                     if arguments[name] is not None:
-                        arguments[name] = as_float(arguments[name], name)
+                        arguments[name] = as_float(arguments[name], name, copy=False)
                 if "key" in arguments:
                     arguments["key"] = Key.read(arguments["key"], batch_shape(arguments))
                 if traced:
@@ -83,27 +80,19 @@ def entry(
                     raise_first(all_faults(arguments))
                     refuse(**arguments)
                 padded = {
-                    name: x.padded(batched=bool(shape)) if _is_data(x) else x
+                    name: x.padded(batched=bool(shape)) if is_data(x) else x
                     for name, x in arguments.items()
                 }
                 result, invalid = batching.run_direct(prepare(guarded, padded))
             # Compiled code finds faults almost free of charge; the host only words the error.
             if np.any(invalid):
                 raise_first(all_faults(arguments))
-            data = next(filter(_is_data, arguments.values()), None)
+            data = next(filter(is_data, arguments.values()), None)
             return result if data is None else _as_given(result, data, returns, len(shape))
 
         return public
 
     return decorate
-
-
-def check_data(data: Any) -> None:
-    if not _is_data(data):
-        raise ValueError(
-            "data must come from a family's constructor, such as coins.histogram(heads, tosses), "
-            f"not be a {type(data).__name__}"
-        )
 
 
 def _as_given(result: R, data: Any, returns: str, n_batch_axes: int) -> R:

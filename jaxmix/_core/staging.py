@@ -26,6 +26,8 @@ from jaxmix.numerics.precision import is_concrete, tracing
 
 Signature = tuple[Any, tuple[jax.ShapeDtypeStruct, ...]]
 
+_INERT = (Record, *ARRAYS, int, float, str, types.NoneType)  # not worth searching for functions
+
 
 def is_ours(function: Any) -> bool:
     """Whether this is one of the library's functions or a partial of one: they never change."""
@@ -142,7 +144,10 @@ def prepare(function: Callable[..., Any], arguments: dict[str, Any]) -> Call:
         users.append((users_function, [], []))
         return functools.partial(_replay, (function, len(users) - 1), *users[-1][1:])
 
-    staged = _with_users(stand_in, arguments)
+    staged = {
+        name: x if isinstance(x, _INERT) else _with_users(stand_in, x)
+        for name, x in arguments.items()
+    }
     call = split(function, staged)
     while users:
         pairs = zip(call.member_shapes, map(jnp.result_type, call.arrays), strict=True)

@@ -84,7 +84,7 @@ class Dice(BaseMixture[Rolls]):
         return transport_cost(self._weights, other._weights, self.separation(other))
 
     def sample_like(self, key: Any, data: Rolls) -> Rolls:
-        check_data(data)
+        check_data(data, Rolls)
         units, room = data.design()
         if room is None:
             raise ValueError("data built under a trace need max_rolls= to be sampled like")

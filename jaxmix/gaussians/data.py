@@ -11,6 +11,7 @@ from jax import Array
 from jaxmix._core.data import Data
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import Fault, check_size, raise_first
+from jaxmix._core.padding import with_room
 from jaxmix._core.records import array, static
 from jaxmix._core.sizing import bucket
 from jaxmix.numerics.binomial import uniform
@@ -79,7 +80,7 @@ def points(x: Any, counts: Any = None, *, max_units: int | None = None) -> Point
     >>> points([1.5, 2.5, 3.5], counts=[4, 10, 6]).m
     np.float64(20.0)
     """
-    x = as_float(x, "x")
+    x = as_float(x, "x", copy=False)
     x = x[:, None] if x.ndim == 1 else x
     if x.ndim == 0 or 0 in x.shape[-2:]:
         raise ValueError(f"x must have shape (m,) or (..., m, d) and not be empty, not {x.shape}")
@@ -97,8 +98,11 @@ def points(x: Any, counts: Any = None, *, max_units: int | None = None) -> Point
             f"the batch axes do not match: x has {x.shape[:-2]}, counts has {counts.shape[:-1]}"
         ) from None
 
+    x = with_room(x, -2, bucket(x.shape[-2]))  # our own copy, in place of one for each call
     x, counts = (
-        namespace(field).broadcast_to(field, batch + field.shape[-rank:])
+        field
+        if field.shape[:-rank] == batch
+        else namespace(field).broadcast_to(field, batch + field.shape[-rank:])
         for field, rank in [(x, 2), (counts, 1)]
     )
     data = Points(counts, x, None)

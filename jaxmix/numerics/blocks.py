@@ -33,7 +33,9 @@ def building_block(signature: str) -> Callable[[Callable[..., Any]], Callable[..
         def call(*args: Any, **kwargs: Any) -> Any:
             arguments = tuple(parameters.bind(*args, **kwargs).arguments.items())
             with float64() as traced:
-                arrays = {name: as_float(value, name) for name, value in arguments[:n_arrays]}
+                arrays = {
+                    name: as_float(value, name, copy=False) for name, value in arguments[:n_arrays]
+                }
                 for name, values in arrays.items():
                     if not traced and not np.isfinite(values).all():
                         index = np.argwhere(~np.isfinite(values))[0].tolist()

@@ -1,5 +1,6 @@
 """Float64 without touching the caller's settings."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -54,16 +55,34 @@ def namespace(*trees: Any) -> Any:
     return np if is_concrete(*trees) else jnp
 
 
-def as_float(values: Any, name: str) -> Any:
-    """Read a list, column or array as float64: NumPy if its values are known, else traced."""
+def as_array(values: Any) -> Any:
+    """A NumPy array, masked if the input or one of its rows is."""
+    if polars := sys.modules.get("polars"):  # NumPy has no 128-bit integers, and Polars panics
+        wide = polars.Int128, getattr(polars, "UInt128", polars.Int128), polars.Decimal
+        if isinstance(values, polars.Series) and values.dtype in wide:
+            return np.array(values.to_list(), object)
+        if isinstance(values, polars.DataFrame) and any(x in wide for x in values.dtypes):
+            return np.column_stack(list(map(as_array, values)))
+    if np.ma.isMaskedArray(values):
+        return values
+    array = np.asarray(values)
+    nested = array.ndim > 1 and isinstance(values, list | tuple)
+    return np.ma.array(values) if nested and any(map(np.ma.isMaskedArray, values)) else array
+
+
+def as_float(values: Any, name: str, *, copy: bool = True) -> Any:
+    """Read a list, column or array as float64: NumPy if its values are known, else traced.
+
+    The result is a copy, since the caller may reuse a buffer. What keeps nothing can do without.
+    """
     # A long list of numbers is slow to walk, and can hold tracers only during a trace.
     if get_opaque_trace_state() != _UNTRACED and not is_concrete(values) and tracing():
         return jnp.asarray(values, dtype=jnp.float64)
     try:
-        array = np.asanyarray(values)
+        array = as_array(values)
         if array.dtype.kind in "mMc":
             raise TypeError(f"it holds {array.dtype}")
-        floats: Any = array.astype(np.float64, copy=False)
+        floats: Any = array.astype(np.float64, copy=copy)
         return np.asarray(floats.filled(np.nan) if hasattr(floats, "mask") else floats)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of numbers: {error}") from None
