@@ -14,8 +14,10 @@ import numpy as np
 from jaxmix._core.compiling import Specs, executable, measure, member
 from jaxmix._core.program import Call
 from jaxmix._core.progress import progress_bar
-from jaxmix._core.sizing import MEMORY_BUDGET, chunk_size, n_bytes
+from jaxmix._core.sizing import MEMORY_BUDGET, chunk_size, fitted_chunk, n_bytes
 from jaxmix.numerics import devices
+
+_THREADS_A_GPU = 4  # while one copies its chunk or waits on a loop, the others keep the card busy
 
 
 def _specs(call: Call) -> Specs:
@@ -27,7 +29,7 @@ def _workers() -> list[Any]:
     """A device for each thread: every device, and on a CPU every core that we may use."""
     chosen = devices.in_use()
     if not devices.is_cpu():
-        return chosen
+        return chosen * _THREADS_A_GPU
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return [chosen[i % len(chosen)] for i in range(max(cores or 1, len(chosen)))]
 
@@ -107,9 +109,9 @@ def run_direct(call: Call, batch: int | None = None, progress: bool = False) -> 
             f"{MEMORY_BUDGET // 2**30} GiB. Ask for fewer, or pass a `statistic` that keeps less."
         )
     results = [np.empty((size, *spec.shape), spec.dtype) for spec in shapes]
-    chunk = batch or default_batch(call)
+    chunk = batch or fitted_chunk(default_batch(call), size)
     workers = _workers()
-    spans = _spans(size, chunk, len(workers))
+    spans = _spans(size, chunk, len(workers) if devices.is_cpu() else len(set(workers)))
 
     idle: queue.SimpleQueue[tuple[Callable[..., Any], list[Any]]] = queue.SimpleQueue()
     placed = {

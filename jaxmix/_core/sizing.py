@@ -14,6 +14,7 @@ MEMORY_BUDGET = 4 * 2**30
 # cache and leaves work for the other cores; an accelerator needs a million threads to be busy.
 _CPU_CHUNK = (4 * 2**20, 8192)
 _ACCELERATOR_CHUNK = (2**30, 2**20)
+_LEAST_CHUNK = 1024
 
 
 def bucket(size: int, *, fine: bool = False) -> int:
@@ -28,6 +29,11 @@ def chunk_size(member_bytes: int, platform: str) -> int:
     """Members per chunk. It ignores the batch's size, so another size compiles nothing new."""
     budget, most = _CPU_CHUNK if platform == "cpu" else _ACCELERATOR_CHUNK
     return min(most, 1 << max(0, (budget // max(member_bytes, 1)).bit_length() - 1))
+
+
+def fitted_chunk(chunk: int, size: int) -> int:
+    """An accelerator's chunk is so large that a small batch gets one of at most twice its size."""
+    return chunk if is_cpu() else min(chunk, max(_LEAST_CHUNK, 1 << (size - 1).bit_length()))
 
 
 def n_bytes(shaped: Any) -> int:

@@ -13,7 +13,8 @@ from jaxmix.numerics.precision import is_concrete
 
 T = TypeVar("T")
 
-_ACCELERATOR_FACTOR = 4096
+_ACCELERATOR_FACTOR = 8192
+_NARROW_FACTOR = 256  # a narrower tile takes as long, since launching its kernels is the cost
 _ALIGNMENT = 64
 
 
@@ -38,6 +39,15 @@ def block_size(on_cpu: int) -> int:
     return on_cpu if is_cpu() else on_cpu * _ACCELERATOR_FACTOR
 
 
+def tile_ladder(on_cpu: int, size: int) -> list[tuple[int, int]]:
+    """Widths of tiles for `size` lanes, each with the pending lanes that it leaves to the next.
+
+    Stragglers would waste an accelerator's wide tile. Each width compiles anew, so there are two.
+    """
+    wide, narrow = min(block_size(on_cpu), size), on_cpu * _NARROW_FACTOR
+    return [(wide, 0)] if is_cpu() or wide < 4 * narrow else [(wide, wide // 4), (narrow, 0)]
+
+
 def zero_padded(x: Any, axis: int, size: int) -> Any:
     """Pad an axis to `size`. Known values go where XLA can read them without another copy."""
     shape = list(x.shape)
@@ -53,8 +63,7 @@ def zero_padded(x: Any, axis: int, size: int) -> Any:
 
 def over(function: Callable[[Any], T], stack: Any) -> T:
     """Map over a first axis: in a loop on a CPU, and at once on an accelerator."""
-    on_cpu = jax.default_backend() == "cpu"
-    mapped: T = jax.lax.map(function, stack) if on_cpu else jax.vmap(function)(stack)
+    mapped: T = jax.lax.map(function, stack) if is_cpu() else jax.vmap(function)(stack)
     return mapped
 
 

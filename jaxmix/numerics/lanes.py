@@ -6,6 +6,7 @@ has a last axis of lanes, of length 1 where all lanes share it.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_batching import custom_vmap
 
-from jaxmix.numerics.devices import block_size, is_cpu
+from jaxmix.numerics.devices import block_size, is_cpu, tile_ladder
 
 T = TypeVar("T")
 
@@ -125,29 +126,41 @@ def until_done(
     hard ones. Every lane that `advance` sees is pending.
     """
     size = n_lanes((state, inputs))
-    width = min(block_size(width), size)
 
-    def packed(state: T) -> T:
+    def packed(width: int, state: T) -> T:
         waiting = pending(state)
-        count, queue = jnp.sum(waiting), jnp.nonzero(waiting, size=size)[0]
+        count, queue = jnp.sum(waiting), _positions(waiting)
 
         def tile(i: Array, state: T) -> Any:
-            # A short tile repeats its last lane, which then writes the same answer twice.
-            lanes = queue[jnp.minimum(i * width + jnp.arange(width), count - 1)]
+            # A short tile is filled with copies of its lanes, whose answers are dropped.
+            own, place = jnp.minimum(count - i * width, width), jnp.arange(width)
+            lanes = queue[i * width + place % own]
+            homes = jnp.where(place < own, lanes, size + place)
 
             def take(x: Array) -> Array:
                 return x if x.shape[-1] == 1 else x.at[..., lanes].get(mode="promise_in_bounds")
 
             def put(x: Array, new: Array) -> Array:
-                return x.at[..., lanes].set(widen(new, width), mode="promise_in_bounds")
+                return x.at[..., homes].set(widen(new, width), mode="drop", unique_indices=True)
 
             return jax.tree.map(put, state, advance(*jax.tree.map(take, (state, *inputs))))
 
         done: T = jax.lax.fori_loop(0, (count + width - 1) // width, tile, state)
         return done
 
-    def alone(state: T) -> T:
-        return advance(state, *inputs)
+    def busier_than(count: int, state: T) -> Array:
+        return jnp.sum(pending(state)) > count
 
     state = jax.tree.map(lambda x: widen(x, size), state)
-    return jax.lax.while_loop(lambda s: jnp.any(pending(s)), packed if size > 1 else alone, state)
+    if size == 1:
+        return jax.lax.while_loop(partial(busier_than, 0), lambda x: advance(x, *inputs), state)
+    for own, left in tile_ladder(width, size):
+        state = jax.lax.while_loop(partial(busier_than, left), partial(packed, own), state)
+    return state
+
+
+def _positions(flags: Array) -> Array:
+    """Where the flags are true, then zeros. `jnp.nonzero` adds every false one to a single cell."""
+    index = jnp.arange(len(flags), dtype=jnp.int32)
+    ranks = jnp.where(flags, jnp.cumsum(flags, dtype=jnp.int32) - 1, len(flags) + index)
+    return jnp.zeros_like(index).at[ranks].set(index, mode="drop", unique_indices=True)
