@@ -1,6 +1,7 @@
 """Verdicts on single worlds, and the report on a stratum."""
 
 import zlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ class Target(NamedTuple):
     figure: str
     limit: float
     share: float | None = None
+    average: Callable = np.mean
 
 
 def generator(stratum, seed):
@@ -27,7 +29,11 @@ def generator(stratum, seed):
 
 def _summary(target, values):
     if target.share is None:
-        return f"mean {values.mean():.4g}, target {target.limit:g}", values.mean() <= target.limit
+        mean = target.average(values)
+        return (
+            f"{target.average.__name__} {mean:.4g}, target {target.limit:g}",
+            mean <= target.limit,
+        )
     passed = values <= target.limit
     text = f"at most {target.limit:g} in {passed.sum()} of {len(values)}, target {target.share:.1%}"
     return text, passed.mean() >= target.share

@@ -25,6 +25,7 @@ from jaxmix.numerics.newton import Quadratic
 
 # Stands for a bias or weight of 0, so that derivatives there come out as their limits.
 TINY = 1e-100
+_STARVED = 1e-6  # of the coins that a spike's weight promises it
 
 
 class Cells(NamedTuple):
@@ -105,11 +106,14 @@ def expand(point: Array, cells: Cells) -> Quadratic:
     cross = slope[k:] * per_weight[:, 0]
     own, cross = settle((jnp.concatenate([0 * bend, bend]), jnp.concatenate([cross, cross])))
     partners = jnp.roll(identity(2 * k), k, axis=0)
+    # A spike that no coin belongs to has no information, yet its weight must be free to fall.
+    starved = live & (slope[:k] < _STARVED)
+    own_scale = jnp.concatenate([starved, 0 * starved])
     return Quadratic(
         value=value[0],
         gradient=slope - jnp.concatenate([live, 0 * live]),
         curvature=information - identity(2 * k) * own[None] - partners * cross[None],
-        scale=diagonal(information),
+        scale=jnp.where(jnp.tile(starved, (2, 1)), own_scale, diagonal(information)),
     )
 
 

@@ -42,12 +42,13 @@ def moment_spikes(cells: Cells, k: int) -> tuple[Array, Array]:
     centre, moments = central_moments(cells, 2 * k - 1)
     alphas, betas = recurrence(moments)
     broken = _from_first(~(betas > _smallest_beta(centre, betas)))
-    spread = (
-        jnp.where(broken[1], 1e-3 * centre * (1 - centre) + 1e-300, betas[1]) if k > 1 else centre
-    )
+    slight = 1e-3 * centre * (1 - centre) + 1e-300
+    spread = jnp.where(broken[1], slight, betas[1]) if k > 1 else slight
     alphas, betas = jnp.where(broken, 0.0, alphas), jnp.where(broken, spread[None] / 2, betas)
-    weights, offsets = gauss_quadrature(alphas, betas)
-    biases = centre[None] + offsets
+    # In units of the spread, or the product of the β would underflow where there is next to none.
+    unit = jnp.sqrt(spread)[None]
+    weights, offsets = gauss_quadrature(alphas / unit, (betas / spread[None]).at[0].set(1.0))
+    biases = centre[None] + unit * offsets
     inside = (biases > 0) & (biases < 1)
     exact = ~broken[-1] & fold(jnp.logical_and, inside)
     biases = jnp.where(inside, biases, jnp.where(biases <= 0, 0.0, 0.95) + 0.05 * centre[None])

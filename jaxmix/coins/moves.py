@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxmix.coins.cells import Cells, Logs, floored_log, halves, responsibilities
 from jaxmix.numerics.lane_algebra import products, total, weighted_sums
-from jaxmix.numerics.lanes import settle
+from jaxmix.numerics.lanes import settle, widen
 
 _LARGEST_LOG_RATIO = 300.0
 
@@ -42,34 +42,52 @@ def directional_derivative(biases: Array, log_chance: Array, cells: Cells) -> Ar
     return products(kernel, ratios[None])[:, 0] - 1
 
 
-def best_insertion(
-    point: Array, tried: Array, cells: Cells, m: Array
-) -> tuple[Array, Array, Array]:
-    """Revive a spare spike where D is largest, in a gap that is not in the bit set `tried`.
+def _flanks(weights: Array, biases: Array, shares: Array, cells: Cells, m: Array) -> Array:
+    """A bias below and one above each spike, about as near as its coins could tell apart."""
+    tosses = weighted_sums(shares, cells.shares * (cells.heads + cells.tails)) / weights + 1
+    error = jnp.sqrt((biases * (1 - biases) + 1 / tosses) / tosses)
+    offsets = jnp.nan_to_num(error * jnp.minimum(2 / jnp.sqrt(jnp.sqrt(m[None] * weights)), 1))
+    return jnp.concatenate([biases - offsets, biases + offsets]).clip(0, 1)
 
-    Returns the new point, m D there, and `tried` with that gap added.
+
+def best_insertion(
+    point: Array, tried: Array, splitting: Array, cells: Cells, m: Array
+) -> tuple[Array, Array, Array]:
+    """Revive a spare spike where D is largest, in a place that is not in the bit set `tried`.
+
+    The places are the gaps between spikes and, where `splitting`, the flanks of each. A gap's
+    largest D is often at a few stray coins, where a split would gain more.
+
+    Returns the new point, m D there, and `tried` with that place added.
     """
     weights, biases = halves(point)
-    log_chance = settle(responsibilities(Logs.of(weights, biases), cells)[1])
-    trials = trial_biases(cells)
-    gaps = 1 << total(((weights > 0)[:, None] & (biases[:, None] < trials[None])).astype(int))
-    slopes = jnp.where(
-        gaps & tried[None], -jnp.inf, directional_derivative(trials, log_chance, cells)
+    k, live = len(weights), weights > 0
+    shares, log_chance = settle(responsibilities(Logs.of(weights, biases), cells))
+    trials, flanks = trial_biases(cells), _flanks(weights, biases, shares, cells, m)
+    gaps = 1 << total((live[:, None] & (biases[:, None] < trials[None])).astype(int))
+    sides = jnp.tile(live & splitting[None], (2, 1)) << jnp.arange(k + 1, 3 * k + 1)[:, None]
+    slopes = jnp.concatenate(
+        [directional_derivative(x, log_chance, cells) for x in (trials, flanks)]
     )
+    places, trials, least = (
+        jnp.concatenate([widen(x, len(slopes[0])) for x in pair])
+        for pair in [(gaps, sides), (trials, flanks), (0 * trials, jnp.tile(weights / 4, (2, 1)))]
+    )
+    slopes = jnp.where(places & ~tried[None], slopes, -jnp.inf)
     best = jnp.argmax(slopes, axis=0)[None]
-    slope, bias, gap = (
-        jnp.take_along_axis(jnp.broadcast_to(x, slopes.shape), best, 0)
-        for x in (slopes, trials, gaps)
+    slope, bias, place, least = (
+        jnp.take_along_axis(x, best, 0) for x in (slopes, trials, places, least)
     )
 
-    # One Newton step in the new weight, but at least half a coin's worth for an outlier.
+    # One Newton step in the new weight, but no less than would suit one outlier.
     ratios = jnp.exp(jnp.minimum(_log_kernel(bias, cells) - log_chance[None], _LARGEST_LOG_RATIO))
-    weight = jnp.maximum(
-        slope / weighted_sums((ratios - 1) ** 2, cells.shares), 0.5 / m[None]
-    ).clip(max=0.5)
-    slot = jnp.arange(len(weights))[:, None] == jnp.argmin(weights, axis=0)[None]
+    least = jnp.maximum(least, slope / (1 + slope) / m[None])
+    weight = jnp.maximum(slope / weighted_sums((ratios - 1) ** 2, cells.shares), least).clip(
+        max=0.5
+    )
+    slot = jnp.arange(k)[:, None] == jnp.argmin(weights, axis=0)[None]
     weights, biases = jnp.where(slot, weight, (1 - weight) * weights), jnp.where(slot, bias, biases)
-    return jnp.concatenate([weights, biases]), m * slope[0], tried | gap[0]
+    return jnp.concatenate([weights, biases]), m * slope[0], tried | place[0]
 
 
 def merge(point: Array, pair: Array) -> Array:

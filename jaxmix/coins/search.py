@@ -14,12 +14,16 @@ from jax import Array
 
 from jaxmix.coins.cells import Cells, expand, halves, normalize
 from jaxmix.coins.moves import best_insertion, merge
+from jaxmix.coins.partitions import n_starts, partition_starts
+from jaxmix.numerics.chi_square import rough_quantile
+from jaxmix.numerics.groups import in_groups
 from jaxmix.numerics.lane_algebra import fold, lanes_for, total
-from jaxmix.numerics.lanes import select, until_done
+from jaxmix.numerics.lanes import n_lanes, select, until_done, widen
 from jaxmix.numerics.newton import Ascent, ascend
 
 _WORTHWHILE = 0.005  # nats that a new spike must promise
 _GAIN = 1e-4  # nats that a move must bring
+_MISFIT_LEVEL = 0.99
 
 
 class Problem(NamedTuple):
@@ -59,6 +63,9 @@ class Search(NamedTuple):
     done: Array
 
 
+_Restarts = tuple[Array, Search, Array]
+
+
 def _n_live(point: Array) -> Array:
     return total((halves(point)[0] > 0).astype(int))
 
@@ -66,7 +73,9 @@ def _n_live(point: Array) -> Array:
 def _next_move(search: Search, finished: Array, problem: Problem) -> Search:
     """Give a new start to each lane whose climb has `finished`, or end its search."""
     best = search.best
-    inserted, promise, tried = best_insertion(search.base, search.tried, problem.cells, problem.m)
+    inserted, promise, tried = best_insertion(
+        search.base, search.tried, _misfits(best, problem), problem.cells, problem.m
+    )
     best = best._replace(gap=jnp.where(jnp.isnan(best.gap), jnp.maximum(promise, 0.0), best.gap))
     unbeatable = ~(best.gap > _WORTHWHILE)
     insert = ~unbeatable & (promise > _WORTHWHILE) & (_n_live(search.base) < len(best.point) // 2)
@@ -143,11 +152,53 @@ def _round(search: Search, problem: Problem) -> Search:
     return moved
 
 
+def _misfits(best: Peak, problem: Problem) -> Array:
+    """Whether more misfit is left than noise would explain. Sparse tables always seem so."""
+    cells = problem.cells
+    freedom = jnp.minimum(jnp.max(cells.heads + cells.tails, 0), jnp.sum(cells.shares > 0, 0))
+    misfit = 2 * problem.m * (problem.ceiling - best.value)
+    return misfit > rough_quantile(_MISFIT_LEVEL, 1.0 * freedom)
+
+
+def _partitions(cells: Cells, wanted: Array, k: int) -> Array:
+    def own(wanted: Array, cells: Cells) -> Array:
+        return in_groups(functools.partial(partition_starts, k=k), wanted, cells)
+
+    return jax.vmap(own, -1, -1)(wanted, jax.tree.map(lambda x: widen(x, len(wanted)), cells))
+
+
 def maximize_likelihood(start: Array, problem: Problem, wanted: Array) -> tuple[Peak, Array]:
     """The best point of each `wanted` lane, and the Newton steps that it took."""
+    k, n_rows, size = len(start) // 2, len(problem.cells.shares), n_lanes((start, problem, wanted))
     zero, none, no = jnp.zeros(1), jnp.zeros(1, int), jnp.zeros(1, bool)
     best = Peak(start, zero - jnp.inf, no, zero, zero)
     search = Search(best, start, zero, none, no, start, best.value, none, none, none, ~wanted)
-    width = lanes_for(len(problem.cells.shares))
-    search = until_done(_round, lambda search: ~search.done, search, problem, width=width)
+
+    def run(search: Search) -> Search:
+        return until_done(_round, lambda x: ~x.done, search, problem, width=lanes_for(n_rows))
+
+    def restart(number: Array, search: Search, starts: Array) -> _Restarts:
+        """Those that were searched, and still do not fit, go on from their next partition."""
+        again = search.best.gap > _WORTHWHILE
+        again &= (number < len(starts)) & _misfits(search.best, problem)
+        starts = jax.lax.cond(
+            number == 0, lambda: _partitions(problem.cells, again, k), lambda: starts
+        )
+        fresh = search._replace(
+            point=normalize(starts[number]), damping=zero, climbed=none, merging=no, done=no
+        )
+        return number + 1, select(again, fresh, search), starts
+
+    def search_on(state: _Restarts) -> _Restarts:
+        state = state[0], run(state[1]), state[2]
+        searched = jnp.any(state[1].best.gap > _WORTHWHILE)
+        return jax.lax.cond(searched, restart, lambda *same: same, *state)
+
+    if k == 1:
+        search = run(search)
+    else:
+        blank = jax.tree.map(
+            lambda x: widen(x, size), (search, jnp.zeros((n_starts(n_rows), 2 * k, 1)))
+        )
+        search = jax.lax.while_loop(lambda x: ~jnp.all(x[1].done), search_on, (0, *blank))[1]
     return search.best, search.steps
