@@ -17,8 +17,9 @@ from jaxmix._cli.tables.writing import check_columns, write_table
 from jaxmix._cli.terminal import busy, note, say, show_table
 from jaxmix._core.results import Status
 from jaxmix._core.text import counted, number, span
-from jaxmix.coins.each_coin import DEPENDENCE_LEVEL
 
+_LEVEL = 0.01
+_REAL_GAIN = 2.0  # nats that a further type must bring
 _LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])
 
 
@@ -93,13 +94,23 @@ def _spikes(records: Records, request: Request) -> None:
         _show_types(fit.mixture, intervals and intervals.confidence_interval)
         report.show_footer(fit, intervals)
         if not np.isnan(p_value):
-            poor = " These data need more types, or no --k." if p_value < 0.01 else ""
+            poor = f" {_misfit(data, fit)}" if p_value < _LEVEL else ""
             say(f"Goodness of fit: {_p(p_value)}.{poor}")
-        _show_dependence(records, facts)
+        _show_dependence(records, facts, "so these types mislead. A fit with no --k allows")
     if request.plot:
         with panels(request.plot, 2) as (left, right):
             jm.plot.biases(fit, intervals, ax=left)
             jm.plot.counts(data, fit, ax=right)
+
+
+def _misfit(data: coins.Histogram, fit: Any) -> str:
+    """More types can only add variation, so they do not mend every misfit."""
+    free = coins.fit_distribution(data)
+    if free.log_likelihood + free.diagnostics["npmle_gain"] > fit.log_likelihood + _REAL_GAIN:
+        return "These data need more types, or no --k."
+    _, mean, square = coins.moments(data, 2)
+    less = "These data vary less than one coin would. " if square < mean**2 else ""
+    return less + report.message(Status.MODEL_REJECTED)
 
 
 def _show_types(mixture: coins.Mixture, ends: Any) -> None:
@@ -142,7 +153,7 @@ def _distribution(records: Records, request: Request) -> None:
             say("The band holds every distribution of biases that the data do not reject.")
         else:
             say(f"There is no band. {report.message(band.status)}")
-        _show_dependence(records, facts)
+        _show_dependence(records, facts, "so the band misleads. The fitted shares allow")
     if request.plot:
         with panels(request.plot, 2) as (left, right):
             jm.plot.biases(fit, band=data, ax=left)
@@ -164,11 +175,11 @@ def _p(value: Any) -> str:
     return f"p = {value:.2g}" if value >= 1e-10 else "p < 1e-10"
 
 
-def _show_dependence(records: Records, facts: dict[str, Any]) -> None:
-    if (p_value := facts["independence_p_value"]) < DEPENDENCE_LEVEL:
+def _show_dependence(records: Records, facts: dict[str, Any], effect: str) -> None:
+    if (p_value := facts["independence_p_value"]) < _LEVEL:
         say(
-            f"The number of tosses depends on the bias ({_p(p_value)}), so one mixture misleads. "
-            "The estimates that --out writes allow for that."
+            f"The number of tosses depends on the bias ({_p(p_value)}), {effect} for that, "
+            "as do the estimates that --out writes."
         )
     elif np.ptp(records.tosses):
         say(f"No sign that the number of tosses depends on the bias ({_p(p_value)}).")

@@ -80,8 +80,11 @@ class BaseMixture(Record, abc.ABC, Generic[D]):
     @entry()
     def log_likelihood(self, data: D) -> Array:
         """Σ count × log(chance of the row)."""
-        rows = jax.nn.logsumexp(self.log_joint(data), axis=1)
-        return jnp.sum(jnp.where(data.counts > 0, data.counts * rows, 0.0))
+        return jnp.sum(jnp.where(data.counts > 0, data.counts * self._row_chances(data), 0.0))
+
+    def _row_chances(self, data: D) -> Array:
+        """The log chance of each row. Traced, for one member."""
+        return jax.nn.logsumexp(self.log_joint(data), axis=1)
 
     @entry(returns="rows")
     def posterior(self, data: D) -> Array:

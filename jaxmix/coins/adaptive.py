@@ -8,15 +8,15 @@ from jax import Array
 
 from jaxmix.coins.betas import BetaGrid
 from jaxmix.coins.cells import Cells, floored_log
-from jaxmix.coins.grid import Axis, scaled_kernel
+from jaxmix.coins.grid import Axis
 from jaxmix.coins.npmle import Nonparametric, hills
+from jaxmix.coins.prior import Prior
 from jaxmix.coins.shape_list import LOG_PRIOR, N_BETAS, N_PARAMETERS, OWNERS, starts
 from jaxmix.coins.shapes import Shapes, fit_shapes
 from jaxmix.coins.tilting import tilt
 from jaxmix.numerics.chi_square import rough_quantile
-from jaxmix.numerics.ranking import merged_order
 
-_FITTING_GRID, _FINE_GRID = 64, 512
+_FITTING_GRID, FINE_GRID = 64, 512
 _FAR = -0.5  # weight moved to such a bias loses half its worth
 _REJECTION_LEVEL = 1 - 1e-4
 _HEDGE = 0.003  # the NPMLE's least share, for a lone coin that no shape explains
@@ -27,8 +27,7 @@ NEGLIGIBLE = 0.01
 
 
 class Average(NamedTuple):
-    weights: Array
-    biases: Array
+    prior: Prior
     value: Array
     """The mean log chance of a coin."""
     tilted_share: Array
@@ -61,24 +60,27 @@ def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) 
     start = starts(near, pilot.biases, cells)
     shapes = fit_shapes(start, BetaGrid.along(axis, cells, _FITTING_GRID), cells, m, pilot.value)
     freedom = _freedom(pilot, cells, m)
+    # Each parameter past a shape's can fit one long record outright, which is no evidence.
+    outright = ((freedom - N_PARAMETERS.max()) / m).clip(0, 1)
+    ceiling = pilot.value - outright * (pilot.value - jnp.nanmax(shapes.values)).clip(0)
     # With no heads or no tails at all, the NPMLE is the one sure coin.
     uncertain = (cells.shares @ cells.heads) * (cells.shares @ cells.tails) > 0
 
     def plausible(values: Array, degrees: Array) -> Array:
         limits = rough_quantile(_REJECTION_LEVEL, degrees)
-        return uncertain & (2 * m * (pilot.value - values) < limits)
+        return uncertain & (2 * m * (ceiling - values) < limits)
 
-    evidence = LOG_PRIOR - m * (pilot.value - shapes.values) - shapes.complexity
+    evidence = LOG_PRIOR - m * (ceiling - shapes.values) - shapes.complexity
     evidence = jnp.where(jnp.isfinite(evidence) & (shapes.complexity >= 0), evidence, -jnp.inf)
     kept = plausible(shapes.values, jnp.maximum(freedom - N_PARAMETERS, 0) + 1)
     # The NPMLE has no Laplace approximation, so it pays as in BIC.
     penalty = (jnp.log(m + 1) / 2 + 0.5) * jnp.maximum(freedom, N_PARAMETERS.max() + 1)
     shares = jax.nn.softmax(jnp.append(jnp.where(kept, evidence, -jnp.inf), -penalty))
 
-    fine = BetaGrid.along(axis, cells, _FINE_GRID)
+    fine = BetaGrid.along(axis, cells, FINE_GRID)
     average, best = _atoms(jnp.stack([shares[:-1], jax.nn.softmax(evidence)]), shapes, fine)
-    biases = jnp.concatenate([fine.biases, jnp.nan_to_num(shapes.spikes), pilot.biases])
-    kernel, peaks = scaled_kernel(biases, cells)
+    spikes = jnp.append(jnp.nan_to_num(shapes.spikes), pilot.biases)
+    kernel, peaks = fine.kernel(cells, spikes)
 
     def value(weights: Array) -> Array:
         return cells.shares @ (floored_log(kernel @ weights) + peaks)
@@ -87,13 +89,13 @@ def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) 
     sound = plausible(value(jnp.concatenate([average, shares[-1] * pilot.weights])), freedom)
     rest = jnp.where(sound, shares[-1], 1.0)
     wanted = uncertain & (rest > NEGLIGIBLE)
-    tilted = tilt(jnp.append(best, 0 * near), _FINE_GRID, kernel, m * cells.shares, wanted=wanted)
+    tilted = tilt(jnp.append(best, 0 * near), FINE_GRID, kernel, m * cells.shares, wanted=wanted)
     tilted_value = value(tilted)
-    close = plausible(tilted_value, freedom) & (pilot.value - tilted_value < _CLOSE)
+    close = plausible(tilted_value, freedom) & (ceiling - tilted_value < _CLOSE)
     tilted_share = rest * (wanted & close)
 
     average = (1 - _HEDGE) * (sound * average + tilted_share * jnp.nan_to_num(tilted[: len(best)]))
     spiky = (1 - _HEDGE) * (rest - tilted_share) * pilot.weights + _HEDGE * near
     weights = jnp.concatenate([average, spiky])
-    order = merged_order(fine.biases, biases[_FINE_GRID:])
-    return Average(weights[order], biases[order], value(weights), tilted_share, spiky.sum())
+    prior = Prior(fine.edges, fine.biases, weights[:FINE_GRID], spikes, weights[FINE_GRID:])
+    return Average(prior, value(weights), tilted_share, spiky.sum())

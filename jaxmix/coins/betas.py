@@ -7,13 +7,15 @@ import numpy as np
 from jax import Array
 
 from jaxmix.coins.cells import Cells, floored_log
-from jaxmix.coins.grid import Axis, to_angle
+from jaxmix.coins.grid import Axis, log_kernel, scaled, to_angle
 from jaxmix.numerics.elementary import largest
-from jaxmix.numerics.lanes import settle
+from jaxmix.numerics.interpolation import interval
+from jaxmix.numerics.lanes import lengthwise, settle
 
 _NARROWEST = 0.75  # a standard deviation, in typical cells
 _MARGIN = 0.1  # the least share of the cells on each side of the pooled rate
 _STEEPEST = 4.0
+_LEAST_ERROR = 0.5  # of a cell; a sum over the cells then errs by 1% at most
 _WIDEST = 1.02  # keeps a + b positive at a spread of 1
 
 
@@ -37,9 +39,15 @@ class Betas(NamedTuple):
         )
 
 
+def _squared_area(heads: Array, tails: Array) -> Array:
+    """Of θ^heads (1-θ)^tails over its peak, up to a factor, by Stirling's formula."""
+    return (heads + 0.5 / jnp.pi) * (tails + 0.5 / jnp.pi) / (heads + tails + 1) ** 3
+
+
 class BetaGrid(NamedTuple):
     """Cells of [0, 1], each with a bias inside."""
 
+    edges: Array
     biases: Array
     logs: Array
     """log θ, log(1 - θ) and the log of the width."""
@@ -61,7 +69,7 @@ class BetaGrid(NamedTuple):
         up, down, width = logs = settle(
             floored_log(settle(jnp.stack([read, 1 - read, jnp.diff(edges)])))
         )
-        return cls(biases, logs, _NARROWEST**2 * jnp.exp(jnp.mean(2 * width - up - down)))
+        return cls(edges, biases, logs, _NARROWEST**2 * jnp.exp(jnp.mean(2 * width - up - down)))
 
     def betas(self, means: Array, spreads: Array) -> Betas:
         """Betas that this grid resolves, even at a spread of 0."""
@@ -75,6 +83,27 @@ class BetaGrid(NamedTuple):
         a, b, log_a, log_b = settle((a, b, floored_log(a), floored_log(b)), uses=len(self.biases))
         logs = settle((a - 1) * up + (b - 1) * down + width - first * log_a - last * log_b)
         return settle(jnp.exp(logs - largest(logs, axis=1)[:, None]))
+
+    def kernel(self, cells: Cells, spikes: Array) -> tuple[Array, Array]:
+        """As `scaled_kernel`, for the cells and then for `spikes`.
+
+        A cell stands for all the biases in it. A record that could fall between two centres is
+        therefore widened to half a cell, and lowered to keep its area.
+        """
+        tosses = cells.heads + cells.tails
+        rates = cells.heads / jnp.maximum(tosses, 1e-9)
+        widths = jnp.diff(to_angle(self.edges))[interval(rates, self.edges)]
+        kept = 1 / jnp.maximum(tosses * (jnp.pi * _LEAST_ERROR * widths) ** 2, 1)
+        peaks = cells.heads * floored_log(rates) + cells.tails * floored_log(1 - rates)
+        areas = _squared_area(cells.heads, cells.tails) / _squared_area(
+            kept * cells.heads, kept * cells.tails
+        )
+        kept, offsets = settle(
+            (kept, (1 - kept) * peaks + floored_log(areas) / 2), uses=len(self.biases)
+        )
+        logs = log_kernel(jnp.append(self.biases, spikes), cells)
+        is_cell = np.arange(logs.shape[1])[None] < len(self.biases)
+        return scaled(lengthwise(logs + is_cell * ((kept - 1)[:, None] * logs + offsets[:, None])))
 
     def statistics(self, kernel: Array) -> Array:
         """What `expectations` needs of a kernel, cells by biases."""

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxmix._core.data import Data
 from jaxmix._core.display import Page, Table
-from jaxmix._core.faults import Fault, nonnegative
+from jaxmix._core.faults import Fault, faulty, nonnegative
 from jaxmix._core.records import array, label, static
 from jaxmix._core.sizing import bucket
 from jaxmix.numerics.precision import is_concrete, namespace
@@ -20,6 +20,27 @@ SMALL_TABLE = 64
 _ALWAYS_BY_CELL = 2048
 # One data set is fitted in far less time than a new size takes to compile.
 _FEW_SIZES = (16, 60, 256, 1024, 2048, 4096, 8192, 16384)
+_SHORT = 256  # tosses that the usual atoms of a distribution resolve at any bias
+_DETAILS = (256, 1024, 4096, 16384, 65536)
+_DETAIL_A_ROW = 64
+_MANY_COINS = 1e8
+
+
+class Design(NamedTuple):
+    """What a fit of the distribution must know of the apertures before it is compiled."""
+
+    unequal: bool = True
+    detail: int = _DETAILS[2]
+    """The further atoms that the longest record can tell apart."""
+
+    @classmethod
+    def of(cls, apertures: Any) -> "Design":
+        """From ascending apertures, or None where they are not known."""
+        if apertures is None:
+            return cls()
+        wanted = 2.1 * np.sqrt(apertures[-1])  # one for each 1.5 standard errors, from 0 to 1
+        detail = next((n for n in _DETAILS if n >= wanted), _DETAILS[-1])
+        return cls(len(apertures) > 1, detail * int(apertures[-1] > _SHORT))
 
 
 class Room(NamedTuple):
@@ -27,12 +48,14 @@ class Room(NamedTuple):
 
     rows: int
     by_coin: bool
+    design: Design
 
     @classmethod
-    def needed(cls, cells: int, coins: float) -> "Room":
+    def needed(cls, apertures: Any, coins: float) -> "Room":
+        cells, design = n_outcomes(apertures), Design.of(apertures)
         if cells > max(coins, _ALWAYS_BY_CELL):
-            return cls(bucket(int(coins) + 1), True)
-        return cls(cells if cells <= SMALL_TABLE else bucket(cells), False)
+            return cls(bucket(int(coins) + 1), True, design)
+        return cls(cells if cells <= SMALL_TABLE else bucket(cells), False, design)
 
 
 class Histogram(Data):
@@ -52,7 +75,7 @@ class Histogram(Data):
     @classmethod
     def complete(cls, counts: Any, apertures: Any, coins: float = np.inf) -> Self:
         """A table of every outcome at these ascending apertures, for at most `coins` coins."""
-        return cls(counts, None, tuple(map(int, apertures)), Room.needed(counts.shape[-1], coins))
+        return cls(counts, None, tuple(map(int, apertures)), Room.needed(apertures, coins))
 
     @classmethod
     def listed(cls, counts: Any, heads: Any, tosses: Any, room: Room | None) -> Self:
@@ -83,6 +106,13 @@ class Histogram(Data):
         return self.room.rows if self.room and not self.room.by_coin else np.inf
 
     @property
+    def design(self) -> Design:
+        """Atoms go only where records lie, so a few records need few."""
+        design = self.room.design if self.room else Design()
+        enough = next((n for n in _DETAILS if n >= _DETAIL_A_ROW * self.n_rows), _DETAILS[-1])
+        return design._replace(detail=min(design.detail, enough))
+
+    @property
     def max_k(self) -> Any:
         """k spikes need 2k-1 tosses of some coin."""
         return ((self.aperture + 1) // 2).astype(int)
@@ -91,13 +121,23 @@ class Histogram(Data):
         yield from toss_faults(self.heads, self.tosses)
         yield from super().faults()
 
+    def unit_faults(self) -> Iterator[Fault]:
+        """Expected counts are fractions too, so only a total below two coins gives shares away."""
+        for fault in super().unit_faults():
+            yield fault._replace(found=fault.found & (self.m < 2)[..., None])
+
+    @property
+    def nominal_m(self) -> Array:
+        """For tolerances in nats, shares stand for very many coins. Traced, for one member."""
+        return jnp.where(faulty(self.unit_faults()), _MANY_COINS, self.m)
+
     def padded(self, *, batched: bool) -> Self:
         cells = self._cells()
         if is_concrete(cells) and all(map(_same_throughout, cells)):
             cells = (cells[0][(0,) * (cells[0].ndim - 1)], cells[1][(0,) * (cells[1].ndim - 1)])
         # Only sampling reads `room`; without it, one compilation serves many single data sets.
         listed = self.replace(cells=cells, apertures=None, room=self.room if batched else None)
-        if batched and self.n_rows <= SMALL_TABLE and self.room == (self.n_rows, False):
+        if batched and self.n_rows <= SMALL_TABLE and self.most_outcomes == self.n_rows:
             return listed
         if not batched and self.n_rows <= _FEW_SIZES[-1]:
             return listed.padded_to(next(n for n in _FEW_SIZES if n >= self.n_rows))
@@ -115,6 +155,15 @@ def _same_throughout(column: Any) -> bool:
     column = np.asarray(column)
     first = column[(0,) * (column.ndim - 1)]
     return not any(column.strides[:-1]) or bool(np.all(column == first))
+
+
+def n_outcomes(apertures: Any) -> int:
+    """The possible cells at these apertures; past any limit where they are not known."""
+    return 2**62 if apertures is None else int(np.sum(apertures, dtype=np.int64)) + len(apertures)
+
+
+def unit_faults(data: Histogram, **_: Any) -> Iterator[Fault]:
+    return data.unit_faults()
 
 
 def all_cells(apertures: Any) -> tuple[Any, Any]:

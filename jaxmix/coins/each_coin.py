@@ -1,29 +1,40 @@
 """Estimates and intervals for each coin, which borrow strength from the others."""
 
-from statistics import NormalDist
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy
 from jax import Array
+from jax.scipy.special import ndtr, ndtri
 
 from jaxmix._core.display import shown
 from jaxmix._core.entry import entry
 from jaxmix._core.faults import check_level, check_size
 from jaxmix._core.layouts import by_row
-from jaxmix._core.sizing import bucket
-from jaxmix.coins.data import Histogram
-from jaxmix.coins.distribution import fit_distribution, refuse_untossed
+from jaxmix._core.records import Record, array
+from jaxmix.coins.cells import Cells
+from jaxmix.coins.data import Design, Histogram
+from jaxmix.coins.distribution import (
+    MAX_STEPS,
+    attainable_tolerance,
+    default_points,
+    group_size,
+    refuse_untossed,
+)
+from jaxmix.coins.drift import Drift, shifted
 from jaxmix.coins.grid import from_angle, to_angle
 from jaxmix.coins.histograms import histogram
-from jaxmix.coins.mixture import Mixture
-from jaxmix.coins.strata import aperture_test, strata
+from jaxmix.coins.population import PILOT_TOLERANCE, fit_prior, sketched
+from jaxmix.coins.prior import Prior
+from jaxmix.coins.sketch import Sketch
+from jaxmix.coins.strata import aperture_test
+from jaxmix.numerics.groups import in_groups
 from jaxmix.numerics.precision import as_float
 from jaxmix.numerics.proportions import score_interval
+from jaxmix.numerics.ranking import sort_order
 
-DEPENDENCE_LEVEL = 0.01
 _POOLED_ATOMS, _VAGUE_ATOMS = 1024, 512
 _UNSEEN = 2.0
 _UNSEEN_NEARBY, _LONG = 8.0, 300.0  # coins around a long record, and the tosses that give half
@@ -40,74 +51,123 @@ class CoinEstimates(NamedTuple):
     low: Any
     high: Any
     stratum: Any
-    """Which prior the row has: 0 throughout, unless tosses and bias are dependent."""
+    """Which prior the row has, from the fewest tosses up: 0 throughout, unless the prior moves."""
     p_value: float
     """Of the test that a coin's number of tosses says nothing of its bias."""
 
 
+class _Records(Record):
+    heads: Array = array(0)
+    tosses: Array = array(0)
+
+
+class _Model(NamedTuple):
+    prior: Prior
+    doubtful: Prior
+    """On a first axis, the average of all refits and that of the most spread out."""
+    drift: Drift
+    m: Array
+    tosses: Array
+
+
 @entry()
-def _pooled(weights: Array, biases: Array, m: Array) -> Mixture:
-    """The average of many fits to m coins, with neighbours merged where they are close and light.
+def _sketched(data: Histogram, design: Design) -> tuple[Sketch, Drift]:
+    return sketched(Cells.of(data), data.m, design)
 
-    No resample shows a kind of coin that the data lack, so a few unseen coins may have any bias.
-    """
-    anywhere = from_angle((jnp.arange(_VAGUE_ATOMS) + 0.5) / _VAGUE_ATOMS)
-    weights = jnp.append(
-        m * weights / weights.sum(), jnp.full(_VAGUE_ATOMS, _UNSEEN / _VAGUE_ATOMS)
-    )
-    biases = jnp.append(biases, anywhere)
-    order = jnp.argsort(biases)
-    weights, biases = weights[order] / weights.sum(), biases[order]
+
+@entry()
+def _priors(sketch: Sketch, n_points: int) -> Prior:
+    """Zeros for a resample that holds only coins with no tosses, which then adds nothing."""
+
+    def solve(sketch: Sketch) -> Prior:
+        tolerance = attainable_tolerance(PILOT_TOLERANCE, sketch.m)
+        return fit_prior(sketch, n_points, tolerance, jnp.array(MAX_STEPS)).prior
+
+    tossed = sketch.counts @ (sketch.heads + sketch.tails) > 0
+    return in_groups(solve, tossed, sketch, size=group_size(sketch.n_rows))
+
+
+def _pooled(weights: Array, biases: Array) -> Prior:
+    """Ascending atoms, merged where they are close and light, and spread towards each other."""
+    weights /= weights.sum()
     place = (jnp.cumsum(weights) + to_angle(biases)) / 2
+    inner = weights * ((biases > 0) & (biases < 1))
+    bins = (place * _POOLED_ATOMS).astype(int).clip(0, _POOLED_ATOMS - 1)
+    mass, moment = (jax.ops.segment_sum(x, bins, _POOLED_ATOMS) for x in (inner, inner * biases))
+    order = sort_order(mass == 0)
+    mass, means = jnp.pad(mass[order], 1), jnp.where(mass > 0, moment / mass, 1)[order].clip(0, 1)
     # Atoms at exactly 0 or 1 stay there, so that an interval can reach them.
-    bins = (1 + place * (_POOLED_ATOMS - 2)).astype(int).clip(1, _POOLED_ATOMS - 2)
-    bins = jnp.where(biases == 0, 0, jnp.where(biases == 1, _POOLED_ATOMS - 1, bins))
-    mass, moment = (
-        jax.ops.segment_sum(x, bins, _POOLED_ATOMS) for x in (weights, weights * biases)
+    ends = [(weights @ (biases == end))[None] for end in (0, 1)]
+    masses = jnp.concatenate([ends[0], (mass[1:] + mass[:-1]) / 2, ends[1]])
+    edges, none = jnp.pad(jax.lax.cummax(means), 2, constant_values=(0, 1)), jnp.zeros(0)
+    return Prior(edges, none, masses, none, none)
+
+
+@entry()
+def _doubtful(refits: Prior, m: Array) -> Prior:
+    """No resample shows a kind of coin that the data lack, so a few unseen coins may be any."""
+    weights, biases = (
+        jnp.hstack([refits.masses, refits.weights]),
+        jnp.hstack([refits.centres, refits.spikes]),
     )
-    return Mixture.unchecked(weights=mass, biases=jnp.where(mass > 0, moment / mass, 0).clip(0, 1))
+    variances = jnp.sum(weights * biases**2, 1) - jnp.sum(weights * biases, 1) ** 2
+    spread_out = weights * (variances >= jnp.quantile(variances, 0.9))[:, None]
+    biases = jnp.append(biases, from_angle((jnp.arange(_VAGUE_ATOMS) + 0.5) / _VAGUE_ATOMS))
+    order, unseen = jnp.argsort(biases), jnp.full(_VAGUE_ATOMS, _UNSEEN / _VAGUE_ATOMS)
+    both = [jnp.append(m * x / (x.sum() + 1e-300), unseen)[order] for x in (weights, spread_out)]
+    return jax.vmap(_pooled, (0, None))(jnp.stack(both), biases[order])
 
 
-def _priors(key: Any, data: Histogram, n_resamples: int) -> Mixture:
-    """For a batch of strata, their fits and then those of resamples, in one compilation."""
-    # A spike's error is all that its coins' intervals have; few resamples would understate it.
-    halves = np.broadcast_to(data.counts / 2, (n_resamples, *data.counts.shape))
-    drawn = data.replace(counts=halves).resample(key).counts
-    return fit_distribution(data.replace(counts=np.concatenate([data.counts[None], drawn]))).mixture
-
-
-def _on_its_own(prior: Mixture, m: Any, heads: Any, tosses: Any, z: float) -> Any:
+def _on_its_own(model: _Model, record: _Records, shift: Array, z: Array) -> tuple[Array, Array]:
     """What a long record's interval must hold if few coins resemble it; NaN where many do.
 
     A fit puts an atom on such a coin, and would use its tosses twice. So imagined coins are spread
     evenly around it, and their share of the posterior is its own Wilson interval.
     """
-    rates = heads / np.maximum(tosses, 1)
-    others = m * np.ptp(prior.cdf(np.array(score_interval(rates, tosses, z))), axis=0) - 1
+    rate, tosses = record.heads / jnp.maximum(record.tosses, 1), record.tosses
+    below = model.prior.below(shifted(jnp.stack(score_interval(rate, tosses, z)), -shift))[0]
+    others = model.m * (below[1] - below[0]) - 1
     imagined = _UNSEEN_NEARBY * tosses / (tosses + _LONG) + 1e-100
-    tail = scipy.special.ndtr(-z) * (1 + others.clip(0) / imagined)
-    return score_interval(rates, tosses, -scipy.special.ndtri(np.where(tail < 0.5, tail, np.nan)))
+    tail = ndtr(-z) * (1 + others.clip(0) / imagined)
+    return score_interval(rate, tosses, -ndtri(jnp.where(tail < 0.5, tail, jnp.nan)))
 
 
-def _estimates(data: Histogram, fits: Mixture, heads: Any, tosses: Any, tails: Any) -> Any:
-    """Means, lows and highs. The intervals hold those of all refits and of the most spread out."""
-    prior, refits = fits[0], fits[1:]
-    # A resample that holds only coins with no tosses has no fit, and adds nothing.
-    weights, biases = np.nan_to_num(refits.weights), np.nan_to_num(refits.biases)
-    variances = np.sum(weights * biases**2, 1) - np.sum(weights * biases, 1) ** 2
-    spread_out = (variances >= np.quantile(variances, 0.9))[:, None]
-    ends = np.array(
-        [
-            _pooled(w, biases, np.asarray(data.m)).posterior_quantile(heads, tosses, tails)
-            for w in (weights, weights * spread_out)
-        ]
+@entry()
+def _estimates(record: _Records, model: _Model, tails: Array) -> Array:
+    """The mean, the ends of the interval, and the prior's shift."""
+    shift = model.drift.shifts(record.tosses)
+    given = functools.partial(
+        Prior.given,
+        heads=record.heads,
+        tails=record.tosses - record.heads,
+        shift=shift,
+        unseen=1 / model.m,
     )
+    posterior = given(model.prior)
+    mean, z = posterior.chances @ posterior.biases, ndtri(tails[1])
+    ends = jax.vmap(lambda prior: prior.quantiles(given(prior), tails, shift))(model.doubtful)
     # No coin is known better than all of them together, however much their resamples agree.
-    means = prior.posterior_mean(heads, tosses)
-    z = NormalDist().inv_cdf(tails[1, 0])
-    low, high = score_interval(means, data.counts @ data.tosses, z)
-    lows, highs = zip(*ends, (low, high), _on_its_own(prior, data.m, heads, tosses, z), strict=True)
-    return np.array([means, np.fmin.reduce(lows), np.fmax.reduce(highs)])
+    others = jnp.array(
+        [score_interval(mean, model.tosses, z), _on_its_own(model, record, shift, z)]
+    )
+    lows, highs = jnp.vstack([ends, others]).T
+    return jnp.stack([mean, jnp.nanmin(lows), jnp.nanmax(highs), shift])
+
+
+def _model(key: Any, data: Histogram, n_resamples: int | None) -> _Model:
+    sketch, drift = _sketched(data, data.design)
+    seen = np.flatnonzero(sketch.counts)
+    sketch = sketch.map_rows(lambda x, _: x[seen])
+    if n_resamples is None:
+        n_resamples = int(np.clip(_ROWS_TO_REFIT // data.n_rows, 20, 100))
+    shape = check_size("n_resamples", n_resamples, most=10_000), sketch.n_rows
+    # A spike's error is all that its coins' intervals have; few resamples would understate it.
+    drawn = sketch.replace(counts=np.broadcast_to(sketch.counts / 2, shape)).resample(key).counts
+    priors = _priors(sketch.replace(counts=np.vstack([sketch.counts, drawn])), default_points(data))
+    prior, refits = (jax.tree.map(lambda x, i=i: x[i], priors) for i in (0, slice(1, None)))
+    m, order = np.asarray(data.m), np.argsort(prior.spikes)
+    prior = prior._replace(spikes=prior.spikes[order], weights=prior.weights[order])
+    return _Model(prior, _doubtful(refits, m), drift, m, np.asarray(data.counts @ data.tosses))
 
 
 def empirical_bayes(
@@ -119,36 +179,24 @@ def empirical_bayes(
     confidence_level: float = 0.95,
     n_resamples: int | None = None,
 ) -> CoinEstimates:
-    """Each row's posterior mean under `fit_distribution`, and an interval for its bias.
+    """Each row's posterior mean, and an interval for its bias, in the order given.
 
-    The interval allows for error in the prior, through fits to `n_resamples` resamples of half
-    the coins: by default 100, down to 20 for large tables. Where
-    `aperture_test` rejects at 1%, each stratum of tosses has a prior of its own. That choice
-    depends on the data, so this function cannot be traced.
+    The prior is that of `fit_distribution`, and moves with the number of tosses where the data
+    show that it should. The interval allows for error in it, through fits to `n_resamples`
+    resamples of half the coins: by default 100, down to 20 for large tables. This function cannot
+    be traced.
     """
     check_level("confidence_level", confidence_level)
     data = histogram(heads, tosses, counts)
     if data.batch_shape:
         raise ValueError(f"heads must be one row for each coin, not a batch of {data.batch_shape}")
     refuse_untossed(data)
-    if n_resamples is None:
-        n_resamples = int(np.clip(_ROWS_TO_REFIT // data.n_rows, 20, 100))
-    p_value = float(aperture_test(data))
-    edges = strata(data) if p_value < DEPENDENCE_LEVEL else np.zeros(0)
-    split = histogram(data.heads, data.tosses, data.counts, by=np.searchsorted(edges, data.tosses))
-    priors = _priors(
-        key, split.replace(groups=None), check_size("n_resamples", n_resamples, most=10_000)
-    )
+    p_value, model = float(aperture_test(data)), _model(key, data, n_resamples)
 
-    records = np.atleast_1d(as_float(tosses, "tosses") + 1j * as_float(heads, "heads"))
-    distinct, row = np.unique(records, return_inverse=True)
-    stratum = np.searchsorted(edges, distinct.real)
-    tails = np.array([[1 - confidence_level], [1 + confidence_level]]) / 2
-    columns = np.empty((3, len(distinct)))
-    for number in np.unique(stratum):
-        own = stratum == number
-        # Round lengths let strata share their compilations.
-        padded = np.resize(distinct[own], bucket(int(own.sum())))
-        found = _estimates(split[number], priors[:, number], padded.imag, padded.real, tails)
-        columns[:, own] = found[:, : own.sum()]
-    return CoinEstimates(columns[0, row], columns[1, row], columns[2, row], stratum[row], p_value)
+    heads, tosses = (as_float(x, "heads").astype(np.int64) for x in (heads, tosses))
+    distinct, row = np.unique(np.atleast_1d((tosses << 32) + heads), return_inverse=True)
+    records = _Records(distinct % 2**32 * 1.0, (distinct >> 32) * 1.0)
+    tails = np.array([1 - confidence_level, 1 + confidence_level]) / 2
+    *columns, shifts = _estimates(records, model, tails).T
+    stratum = np.cumsum(np.diff(shifts, prepend=shifts[0]) != 0)
+    return CoinEstimates(*(x[row] for x in (*columns, stratum)), p_value)

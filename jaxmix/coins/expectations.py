@@ -14,7 +14,7 @@ from jaxmix._core.faults import Fault
 from jaxmix._core.results import Outcome, Status, fail
 from jaxmix.coins.cells import Cells
 from jaxmix.coins.data import Histogram, toss_faults
-from jaxmix.coins.distribution import refuse_untossed, where_tossed
+from jaxmix.coins.distribution import attainable_tolerance, refuse_untossed, where_tossed
 from jaxmix.coins.grid import Axis
 from jaxmix.coins.likelihood import log_binomial
 from jaxmix.coins.npmle import npmle, sharpen
@@ -57,7 +57,7 @@ def _range(
     shape = jax.eval_shape(function, 0.5).shape  # first, as tracing restarts at a user's function
     cells = Cells.of(data)
     axis = Axis.following(cells)
-    tolerance = jnp.maximum(0.1, 1e-10 * data.m)
+    tolerance = attainable_tolerance(0.1, data.m)
     pilot = npmle(axis, cells, data.m, 128, tolerance, jnp.array(100))
     pilot = sharpen(pilot, cells, data.m, tolerance)
     # Without the fitted atoms, a large sample of spikes would reject every mixture on the grid.
@@ -105,11 +105,14 @@ def _range(
     return fail(Bounds(low, 0 - negated, jnp.int32(Status.OK)), rejected, Status.MODEL_REJECTED)
 
 
-def _faults(heads: Any, tosses: Any, confidence_level: Any, **_: Any) -> Iterator[Fault]:
+def _faults(
+    data: Histogram, heads: Any, tosses: Any, confidence_level: Any, **_: Any
+) -> Iterator[Fault]:
     outside = ~((confidence_level > 0) & (confidence_level < 1))
     yield Fault(
         "confidence_level", "must lie strictly between 0 and 1", outside, confidence_level, rank=0
     )
+    yield from data.unit_faults()
     if heads is not None:
         yield from toss_faults(heads, tosses)
 

@@ -85,7 +85,10 @@ def log_kernel(biases: Array, cells: Cells) -> Array:
 
 def scaled_kernel(biases: Array, cells: Cells) -> tuple[Array, Array]:
     """The kernel with each row divided by its largest entry, and the logarithms of those."""
-    logs = log_kernel(biases, cells)
+    return scaled(log_kernel(biases, cells))
+
+
+def scaled(logs: Array) -> tuple[Array, Array]:
     peaks = largest(logs, axis=1)
     return lengthwise(jnp.exp(logs - peaks[:, None])), peaks
 

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxmix._core.faults import Fault, check_size, faulty, nonnegative, raise_first
 from jaxmix._core.labels import positions
-from jaxmix.coins.data import SMALL_TABLE, Histogram, Room, all_cells, toss_faults
+from jaxmix.coins.data import SMALL_TABLE, Histogram, Room, all_cells, n_outcomes, toss_faults
 from jaxmix.numerics.precision import as_float, float64, is_concrete
 
 MAX_TOSSES = 2**31 - 1
@@ -69,7 +69,8 @@ def histogram(
             weights = jnp.where(
                 jnp.expand_dims(faulty(faults), -1), jnp.nan, jnp.broadcast_to(weights, shape)
             )
-            return _traced(heads, tosses, weights, max_tosses, one_coin_a_row=counts is None)
+            data = _traced(heads, tosses, weights, max_tosses, one_coin_a_row=counts is None)
+            return _unlike_input(data, heads, tosses, shape[-1])
 
         raise_first(faults)
         groups, member = None, np.arange(math.prod(shape[:-1])).reshape(*shape[:-1], 1)
@@ -80,7 +81,16 @@ def histogram(
         batch = shape[:-1] if groups is None else groups.shape
         data = _known(heads, tosses, weights, member, batch).replace(groups=groups)
         raise_first(data.faults())
+        return _unlike_input(data, heads, tosses, shape[-1])
+
+
+def _unlike_input(data: Histogram, heads: Any, tosses: Any, n_given: int) -> Histogram:
+    """Add an empty row where sorted rows would pass for the caller's, being as many."""
+    if data.n_rows != n_given or (
+        is_concrete(data, heads, tosses) and np.all((data.heads == heads) & (data.tosses == tosses))
+    ):
         return data
+    return Histogram.listed(data.counts, data.heads, data.tosses, data.room).padded_to(n_given + 1)
 
 
 def from_counts(counts: Any) -> Histogram:
@@ -105,7 +115,7 @@ def _condensed(heads: Any, tosses: Any) -> tuple[Any, Any, Any]:
         whole = all(type(x) is np.ndarray and x.dtype.kind in "iu" for x in (shown, tossed))
         if whole and shown.ndim == 1 and shown.size and tossed.shape in (shown.shape, ()):
             base = int(tossed.max()) + 1
-            if base**2 <= min(shown.size, 2**31) and shown.min() >= 0 and np.all(shown <= tossed):
+            if base**2 < min(shown.size, 2**31) and shown.min() >= 0 and np.all(shown <= tossed):
                 tossed, shown = (x.astype(np.uint32, copy=False) for x in (tossed, shown))
                 totals = np.bincount(tossed * base + shown)
                 codes = np.flatnonzero(totals)
@@ -139,7 +149,7 @@ def _known(heads: Any, tosses: Any, counts: Any, member: Any, batch: tuple[int, 
         member, codes = np.zeros(len(cells), int), cells
 
     apertures = np.unique(cells // base)
-    n_possible = int(np.sum(apertures + 1))
+    n_possible = n_outcomes(apertures)
     own = np.bincount(member, minlength=n_members)
     check_size("the data sets times the rows of the longest", n_members * own.max(), most=MAX_CELLS)
     longest_shared = max(SMALL_TABLE, _SHARING_COST * own.max())
@@ -160,7 +170,7 @@ def _known(heads: Any, tosses: Any, counts: Any, member: Any, batch: tuple[int, 
     if complete:
         return Histogram.complete(table, apertures, coins)
     return Histogram.listed(
-        table, cells % base * 1.0, cells // base * 1.0, Room.needed(n_possible, coins)
+        table, cells % base * 1.0, cells // base * 1.0, Room.needed(apertures, coins)
     )
 
 
@@ -175,11 +185,11 @@ def _traced(
     else:
         apertures = None
     n_rows = counts.shape[-1]
-    n_possible = 2**62 if apertures is None else int(np.sum(apertures + 1))
+    n_possible = n_outcomes(apertures)
     known = one_coin_a_row or apertures is not None
-    room = Room.needed(n_possible, n_rows if one_coin_a_row else np.inf) if known else None
+    room = Room.needed(apertures, n_rows if one_coin_a_row else np.inf) if known else None
     columns = jnp.broadcast_arrays(heads, tosses, counts)
-    if apertures is None or (n_possible > n_rows and Room.needed(n_possible, n_rows).by_coin):
+    if apertures is None or (n_possible > n_rows and Room.needed(apertures, n_rows).by_coin):
         merge = jnp.vectorize(merge_repeats, signature="(n),(n),(n)->(n),(n),(n)")
         counts, heads, tosses = merge(*columns)
         return Histogram.listed(counts, heads, tosses, room)

@@ -15,14 +15,16 @@ from jaxmix._core.mixture import BaseMixture
 from jaxmix._core.records import array
 from jaxmix._core.text import number
 from jaxmix.coins.data import Histogram, Room, toss_faults
-from jaxmix.coins.likelihood import log_binomial
+from jaxmix.coins.likelihood import log_binomial, log_choose
 from jaxmix.coins.sampling import Tossing, draw_like
+from jaxmix.numerics.elementary import largest
 from jaxmix.numerics.lane_algebra import running_total, total
+from jaxmix.numerics.lanes import settle
 from jaxmix.numerics.precision import as_float, float64
 from jaxmix.numerics.proportions import score_interval
 from jaxmix.numerics.ranking import sort_order
 
-_COINS_AT_ONCE = 4096
+_PAIRS_AT_ONCE = 2**20  # of a record and an atom
 _MANY_ATOMS = 20
 
 
@@ -66,6 +68,28 @@ class Mixture(BaseMixture[Histogram]):
     def log_joint(self, data: Histogram) -> Array:
         return jnp.log(self.weights)[None] + log_binomial(data.heads, data.tosses, self.biases)
 
+    def log_chances(self, heads: Array, tails: Array) -> Array:
+        """Of records, without their binomial coefficients. Traced, for one member."""
+        logs = jnp.log(self.weights), jnp.log(self.biases), jnp.log1p(-self.biases)
+        weights, up, down = settle(logs)
+
+        def one(heads: Array, tails: Array) -> Array:
+            joint = settle(
+                weights
+                + jnp.where(heads > 0, heads * up, 0)
+                + jnp.where(tails > 0, tails * down, 0)
+            )
+            top = largest(joint).clip(-1e300)
+            return jnp.log(jnp.exp(joint - top).sum()) + top
+
+        return self._each(one, heads, tails)
+
+    def _row_chances(self, data: Histogram) -> Array:
+        if self.k <= _MANY_ATOMS:
+            return super()._row_chances(data)
+        tails = data.tosses - data.heads
+        return self.log_chances(data.heads, tails) + log_choose(data.heads, data.tosses)
+
     def separation(self, other: Self) -> Array:
         return (self.biases[:, None] - other.biases[None]) ** 2
 
@@ -100,6 +124,10 @@ class Mixture(BaseMixture[Histogram]):
     @entry()
     def distance(self, other: Self) -> Array:
         """The transportation distance ∫|F - G|, which pairs equal quantiles."""
+        if self.k * other.k > _PAIRS_AT_ONCE:
+            both = jnp.append(self.biases, other.biases), jnp.append(self.weights, -other.weights)
+            biases, steps = jax.lax.sort(both, num_keys=1)
+            return jnp.abs(jnp.cumsum(steps)[:-1]) @ jnp.diff(biases)
         a, b = (x.take(sort_order(x.biases)) for x in (self, other))
         top_a, top_b = running_total(a.weights)[:, None], running_total(b.weights)[None]
         bottom = jnp.maximum(top_a - a.weights[:, None], top_b - b.weights[None])
@@ -109,17 +137,22 @@ class Mixture(BaseMixture[Histogram]):
     @entry(arrays=["x"])
     def cdf(self, x: Any) -> Array:
         """The share of coins whose bias is at most x."""
-        return _map_elements(lambda x: _share_up_to(self.weights, self.biases, x), x)
+        return self._each(lambda x: _share_up_to(self.weights, self.biases, x), x)
 
     @entry(arrays=["order"])
     def moment(self, order: Any) -> Array:
         """E[bias^order]."""
-        return _map_elements(lambda power: self.weights @ self.biases**power, order)
+        return self._each(lambda power: self.weights @ self.biases**power, order)
+
+    @entry(arrays=["heads", "tosses"], faults=toss_faults)
+    def posterior_weights(self, heads: Any, tosses: Any) -> Array:
+        """Each record's chance of each component, on a last axis, in the order given."""
+        return self._each(self._given, heads, tosses)
 
     @entry(arrays=["heads", "tosses"], faults=toss_faults)
     def posterior_mean(self, heads: Any, tosses: Any) -> Array:
         """The expected bias of a coin that showed `heads` in `tosses`."""
-        return _map_elements(lambda *coin: self._given(*coin) @ self.biases, heads, tosses)
+        return self._each(lambda *coin: self._given(*coin) @ self.biases, heads, tosses)
 
     @entry(arrays=["heads", "tosses", "x"], faults=toss_faults)
     def posterior_cdf(self, heads: Any, tosses: Any, x: Any) -> Array:
@@ -128,7 +161,7 @@ class Mixture(BaseMixture[Histogram]):
         def one(heads: Array, tosses: Array, x: Array) -> Array:
             return _share_up_to(self._given(heads, tosses), self.biases, x)
 
-        return _map_elements(one, heads, tosses, x)
+        return self._each(one, heads, tosses, x)
 
     @entry(arrays=["heads", "tosses", "q"], faults=_quantile_faults)
     def posterior_quantile(self, heads: Any, tosses: Any, q: Any) -> Array:
@@ -139,7 +172,7 @@ class Mixture(BaseMixture[Histogram]):
             cumulative = jnp.cumsum(spikes._given(heads, tosses))
             return spikes.biases[jnp.argmax((cumulative >= q * cumulative[-1]) & (cumulative > 0))]
 
-        return _map_elements(one, heads, tosses, q)
+        return self._each(one, heads, tosses, q)
 
     @entry(arrays=["heads", "tosses"], faults=toss_faults)
     def predictive(self, heads: Any, tosses: Any, further: int = 1) -> Array:
@@ -148,7 +181,7 @@ class Mixture(BaseMixture[Histogram]):
         chances = jnp.exp(
             log_binomial(jnp.arange(further + 1.0), jnp.asarray(float(further)), self.biases)
         )
-        return _map_elements(lambda *coin: chances @ self._given(*coin), heads, tosses)
+        return self._each(lambda *coin: chances @ self._given(*coin), heads, tosses)
 
     def _components(self, items: Any = None) -> Page:
         """Many atoms print as the distribution that they make."""
@@ -164,6 +197,14 @@ class Mixture(BaseMixture[Histogram]):
             f"Mean bias {number(mean)}, standard deviation {number(deviation)}",
         ]
 
+    def _each(self, function: Callable[..., Array], *arrays: Array) -> Array:
+        """Broadcast a function of numbers, a block at a time, since each one meets every spike."""
+        shape = np.broadcast_shapes(*(x.shape for x in arrays))
+        flat = [jnp.broadcast_to(x, shape).ravel() for x in arrays]
+        size = min(max(_PAIRS_AT_ONCE // self.k, 1), 4096)
+        values: Array = jax.lax.map(lambda xs: function(*xs), flat, batch_size=size)
+        return values.reshape(shape + values.shape[1:])
+
     def _given(self, heads: Array, tosses: Array) -> Array:
         """Posterior weights. As in `posterior`, an impossible record leaves the weights alone."""
         joint = jnp.log(self.weights) + log_binomial(heads, tosses, self.biases)
@@ -172,14 +213,6 @@ class Mixture(BaseMixture[Histogram]):
 
 def _share_up_to(weights: Array, biases: Array, x: Array) -> Array:
     return jnp.where(jnp.isnan(x), jnp.nan, jnp.minimum(weights @ (biases <= x), 1.0))
-
-
-def _map_elements(function: Callable[..., Array], *arrays: Array) -> Array:
-    """Broadcast a function of numbers, a block at a time, since each one meets every spike."""
-    shape = np.broadcast_shapes(*(x.shape for x in arrays))
-    flat = [jnp.broadcast_to(x, shape).ravel() for x in arrays]
-    values: Array = jax.lax.map(lambda xs: function(*xs), flat, batch_size=_COINS_AT_ONCE)
-    return values.reshape(shape + values.shape[1:])
 
 
 @entry()

@@ -8,7 +8,7 @@ from jax import Array
 from jax.scipy.stats import chi2
 
 from jaxmix._core.entry import entry
-from jaxmix.coins.data import Histogram
+from jaxmix.coins.data import Histogram, unit_faults
 from jaxmix.coins.mixture import Mixture
 from jaxmix.coins.thinning import Tables, thinned
 
@@ -80,7 +80,7 @@ def statistic(observed: Array, expected: Array) -> Array:
     return jnp.sum(jnp.where(observed > 0, observed * (observed - expected) / expected, 0.0))
 
 
-@entry()
+@entry(faults=unit_faults)
 def goodness_of_fit(data: Histogram, mixture: Mixture) -> Array:
     """Pearson's p-value for k spikes fitted to these data; NaN with no degree of freedom left."""
     if not isinstance(mixture, Mixture):

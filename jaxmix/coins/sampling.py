@@ -54,7 +54,7 @@ class Tossing(Plan[Histogram]):
             for size in np.unique(m):
                 check_size("m", size.item(), most=MAX_COINS)
         coins = np.max(m) if is_concrete(m) and not by_cell else np.inf
-        room = Room.needed(sum(apertures) + len(apertures), coins)
+        room = Room.needed(apertures, coins)
         _check_room(room)
         return cls(m, shares / shares.sum(), apertures, room)
 

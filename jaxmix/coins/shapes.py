@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxmix.coins.betas import BetaGrid, Betas
 from jaxmix.coins.cells import Cells, floored_log
-from jaxmix.coins.grid import log_kernel, scaled_kernel
+from jaxmix.coins.grid import log_kernel
 from jaxmix.coins.shape_list import (
     IS_SPREAD,
     IS_WEIGHT,
@@ -97,7 +97,7 @@ def fit_shapes(start: Array, grid: BetaGrid, cells: Cells, m: Array, ceiling: Ar
 
     Once some shape has ended close to the `ceiling`, more steps no longer improve the average.
     """
-    kernel, peaks = scaled_kernel(grid.biases, cells)
+    kernel, peaks = grid.kernel(cells, jnp.zeros(0))
     expand = functools.partial(
         _expand, grid=grid, statistics=grid.statistics(kernel), peaks=peaks, cells=cells
     )

@@ -90,7 +90,9 @@ def fit(
         converged, diagnostics = jnp.array(True), {}
     else:
         climb = lanewise(functools.partial(_climb, k=k))
-        peak, steps = climb(cells, data.m, constant, wanted, init, tolerance, max_steps)
+        peak, steps = climb(
+            cells, data.nominal_m, constant / data.m, wanted, init, tolerance, max_steps
+        )
         point, value, converged, diagnostics = (
             peak.point,
             peak.value,
@@ -119,5 +121,5 @@ def _climb(
         start = tiled(lambda x: moment_spikes(x, k)[0], cells, width=lanes_for(len(cells.shares)))
     else:  # from a bias of exactly 0 or 1, some cells may be out of reach
         start = jnp.concatenate([init.weights, init.biases.clip(1e-9, 1 - 1e-9)])
-    problem = Problem(cells, m, attainable(cells, m) - constant / m, tolerance, max_steps)
+    problem = Problem(cells, m, attainable(cells, m) - constant, tolerance, max_steps)
     return maximize_likelihood(normalize(start), problem, wanted)

@@ -1,29 +1,25 @@
-"""Does a coin's number of tosses depend on its bias? Every fit assumes that it does not."""
-
-from typing import Any
+"""Does a coin's number of tosses depend on its bias? A fit of k coins assumes not."""
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.scipy.special import rel_entr
 from jax.scipy.stats import chi2
 
 from jaxmix._core.entry import entry
-from jaxmix.coins.data import Histogram, aperture_runs
+from jaxmix.coins.data import Histogram, aperture_runs, unit_faults
 
 _MOST_STRATA = 8
-_COINS_TO_TEST = 25
-_COINS_TO_FIT = 200
+_COINS_EACH = 25
 _REWEIGHINGS = 4
 
 
-def _numbers(data: Histogram, coins_each: int) -> Array:
+def _numbers(data: Histogram) -> Array:
     """Each row's stratum: runs of apertures that hold about equal numbers of tossed coins."""
     counts = data.counts * (data.tosses > 0)
     starts, coins = aperture_runs(data.tosses, counts)
     middle = jnp.cumsum(jnp.where(starts, coins, 0.0)) - coins / 2
-    n_strata = jnp.floor(counts.sum() / coins_each).clip(2, _MOST_STRATA)
+    n_strata = jnp.floor(counts.sum() / _COINS_EACH).clip(2, _MOST_STRATA)
     return jnp.minimum(n_strata * middle / counts.sum(), n_strata - 1).astype(int)
 
 
@@ -46,7 +42,7 @@ def _precisions(rates: Array, tosses: Array, counts: Array) -> Array:
     return found
 
 
-@entry()
+@entry(faults=unit_faults)
 def aperture_test(data: Histogram) -> Array:
     """The p-value for equal mean biases in the strata of tosses; 1 where all coins have as many.
 
@@ -55,7 +51,7 @@ def aperture_test(data: Histogram) -> Array:
     """
     counts, tosses = data.counts * (data.tosses > 0), jnp.maximum(data.tosses, 1)
     rates = data.heads / tosses
-    weights, stratum = counts * _precisions(rates, tosses, counts), _numbers(data, _COINS_TO_TEST)
+    weights, stratum = counts * _precisions(rates, tosses, counts), _numbers(data)
     total, heads = (
         jax.ops.segment_sum(x, stratum, _MOST_STRATA) for x in (weights, weights * rates)
     )
@@ -64,14 +60,3 @@ def aperture_test(data: Histogram) -> Array:
     most, freedom = mean * (1 - mean), jnp.sum(total > 0) - 1
     statistic = 2 * most * jnp.sum(jnp.where(total > 0, total * divergence, 0.0)).clip(0)
     return jnp.where((freedom > 0) & (most > 0), chi2.sf(statistic, jnp.maximum(freedom, 1)), 1.0)
-
-
-@entry(returns="rows")
-def _fitting_numbers(data: Histogram) -> Array:
-    return _numbers(data, _COINS_TO_FIT)
-
-
-def strata(data: Histogram) -> Any:
-    """The most tosses in each stratum but the last, for strata large enough to fit a prior."""
-    tossed = (data.counts > 0) & (data.tosses > 0)
-    return data.tosses[tossed][np.flatnonzero(np.diff(_fitting_numbers(data)[tossed]))]
