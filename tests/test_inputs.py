@@ -6,11 +6,12 @@ from functools import partial
 
 import jax
 import numpy as np
+import polars as pl
 import pytest
 from scipy import sparse
 
 import jaxmix as jm
-from jaxmix import coins, dice, gaussians
+from jaxmix import Status, coins, dice, gaussians
 
 MIXTURES = {
     coins: coins.Mixture([1], [0.3]),
@@ -25,6 +26,7 @@ DATA = {
 ESTIMATORS = {
     coins: [
         partial(coins.fit, k=1),
+        coins.fit_distribution,
         coins.aperture_test,
         partial(coins.moments, order=1),
         partial(coins.cdf_band, x=0.5),
@@ -96,8 +98,27 @@ def test_a_list_of_masked_rows_keeps_its_masks():
         gaussians.points(list(np.ma.masked_equal([[1, 2], [3, 4]], 4)))
 
 
+@pytest.mark.parametrize("kind", [pl.Int128, pl.Decimal(38, 2)])
+def test_wide_polars_columns_are_read(kind):
+    column = pl.Series("a", [2, 1, 2]).cast(kind)
+    data = coins.histogram(column, column, by=column)
+    assert (data.groups.tolist(), data.m.tolist()) == ([1, 2], [1, 2])
+    assert coins.histogram(column, 2).counts.tolist() == [0, 1, 2]
+    assert gaussians.points(pl.DataFrame({"a": column, "b": 0.5})).x[1].tolist() == [1, 0.5]
+    with pytest.raises(ValueError, match="row 1"):
+        coins.histogram(pl.Series([2, None]).cast(kind), 2)
+
+
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_numpy_matrices_are_read():
     matrix = sparse.csr_matrix([[1, 2], [3, 4], [1, 0]]).todense()
     assert type(gaussians.points(matrix).x) is np.ndarray
     assert coins.histogram([0, 1, 2], 2, by=matrix[:, 0]).m.tolist() == [2, 1]
+
+
+def test_a_traced_fraction_of_a_coin_is_invalid(x64):
+    def status(m):
+        return coins.fit(MIXTURES[coins].sample(0, m, 3), 1).status
+
+    found = jax.vmap(status)(np.array([100, 100.5, -3]))
+    assert found.tolist() == [Status.OK, Status.INVALID_DATA, Status.INVALID_DATA]

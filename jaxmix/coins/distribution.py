@@ -122,7 +122,7 @@ def fit_distribution(
             `"adaptive"` uses it as a pilot.
         max_steps: the most interior-point steps on one grid.
     """
-    check_data(data)
+    check_data(data, Histogram)
     check_choice("method", method, ["adaptive", "npmle", "least_squares"])
     if n_points is None:
         n_points = 128 if method == "least_squares" else default_points(data)

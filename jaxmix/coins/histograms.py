@@ -12,7 +12,7 @@ from jax import Array
 from jaxmix._core.faults import Fault, check_size, faulty, nonnegative, raise_first
 from jaxmix._core.labels import positions
 from jaxmix.coins.data import SMALL_TABLE, Histogram, Room, all_cells, n_outcomes, toss_faults
-from jaxmix.numerics.precision import as_float, float64, is_concrete
+from jaxmix.numerics.precision import as_array, as_float, float64, is_concrete
 
 MAX_TOSSES = 2**31 - 1
 MAX_CELLS = 100_000_000
@@ -42,7 +42,9 @@ def histogram(
         if counts is None and by is None and max_tosses is None:
             heads, tosses, counts = _condensed(heads, tosses)
         columns = {"heads": heads, "tosses": tosses, "counts": 1.0 if counts is None else counts}
-        heads, tosses, weights = (as_float(column, name) for name, column in columns.items())
+        heads, tosses, weights = (
+            as_float(column, name, copy=False) for name, column in columns.items()
+        )
         shapes = np.shape(heads), np.shape(tosses), np.shape(weights)
         try:
             shape = np.broadcast_shapes(*shapes, (1,))
@@ -111,7 +113,7 @@ def _condensed(heads: Any, tosses: Any) -> tuple[Any, Any, Any]:
     Checking millions of rows as floats takes several times as long as counting them.
     """
     if hasattr(heads, "dtype") and is_concrete(heads, tosses):
-        shown, tossed = np.asanyarray(heads), np.asanyarray(tosses)  # which keeps any mask
+        shown, tossed = as_array(heads), as_array(tosses)  # which keeps any mask
         whole = all(type(x) is np.ndarray and x.dtype.kind in "iu" for x in (shown, tossed))
         if whole and shown.ndim == 1 and shown.size and tossed.shape in (shown.shape, ()):
             base = int(tossed.max()) + 1

@@ -83,10 +83,6 @@ def statistic(observed: Array, expected: Array) -> Array:
 @entry(faults=unit_faults)
 def goodness_of_fit(data: Histogram, mixture: Mixture) -> Array:
     """Pearson's p-value for k spikes fitted to these data; NaN with no degree of freedom left."""
-    if not isinstance(mixture, Mixture):
-        raise ValueError(
-            f"mixture must be a coins.Mixture, such as fit.mixture, not a {type(mixture).__name__}"
-        )
     binned = Binned.of(data, mixture.weights, mixture.biases)
     misfit = statistic(binned.observed, binned.expected(mixture.biases) @ mixture.weights)
     freedom = binned.freedom - (2 * jnp.sum(mixture.weights > 0) - 1)

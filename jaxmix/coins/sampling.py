@@ -49,10 +49,13 @@ class Tossing(Plan[Histogram]):
             raise_first(nonnegative("the shares of aperture", shares))
             if not shares.sum() > 0:
                 raise ValueError("aperture must give a positive share to some number of tosses")
+        counted = np.issubdtype(getattr(m, "dtype", float), np.integer)
         m = as_float(m, "m")
         if is_concrete(m):
             for size in np.unique(m):
                 check_size("m", size.item(), most=MAX_COINS)
+        elif not by_cell and not counted:  # a fraction of a coin cannot be drawn
+            m = jnp.where((m >= 1) & (m % 1 == 0), m, jnp.nan)
         coins = np.max(m) if is_concrete(m) and not by_cell else np.inf
         room = Room.needed(apertures, coins)
         _check_room(room)
