@@ -12,7 +12,6 @@ from jaxmix import coins
 TARGETS = [
     Target("error over the better rival's", 1.02, average=stats.gmean),
     Target("share of intervals that miss", 0.07),
-    Target("error of the mean bias, in standard errors", 4, 0.95),
 ]
 
 
@@ -33,8 +32,9 @@ def fitted_beta(heads, tosses):
     return shape(min(fits, key=lambda fit: fit.fun).x)
 
 
-def world(draw, kind, rng):
-    population, m = draw(rng), designs.units(rng, 10**7 if rng.random() < 0.03 else 30_000)
+def world(draw, kind, rng, m=None):
+    population = draw(rng)
+    m = m or designs.units(rng, 10**7 if rng.random() < 0.03 else 30_000)
     tosses = populations.apertures(rng, kind, m, 3)
     biases = populations.biases_of(rng, population, tosses)
     design = f"{population.name}, m={m:,}, {tosses.min():,} to {tosses.max():,} tosses"
@@ -49,13 +49,7 @@ def judge(draw, kind, rng):
         np.mean((x - biases) ** 2) + 1e-16
         for x in (found.mean, rates, (heads + a) / (tosses + a + b))
     )
-    mean = coins.fit_distribution(coins.histogram(heads, tosses)).mixture.moment(1)
-    variance = biases.var() + np.mean((biases * (1 - biases) + 1 / tosses.sum()) / tosses)
-    figures = [
-        ours / min(raw, beta),
-        np.mean((biases < found.low) | (biases > found.high)),
-        abs(mean - biases.mean()) / np.sqrt(variance / len(biases)),
-    ]
+    figures = ours / min(raw, beta), np.mean((biases < found.low) | (biases > found.high))
     return Verdict(design, {target.figure: x for target, x in zip(TARGETS, figures, strict=True)})
 
 

@@ -27,6 +27,7 @@ from jaxmix.numerics.ranking import merged_order
 PILOT_TOLERANCE = 2.0
 """Nats. As a pilot, the NPMLE need only be as close as its own noise."""
 
+_MANY_ATOMS_NOISE = 10.0  # nats; the standard deviation of the gain from a hundred atoms
 _COPIES = 64  # of the prior, at quantiles of the shifts
 _EXACT_UP_TO = 2**28  # rows times atoms
 _AT_ONCE = 256
@@ -53,13 +54,14 @@ def sketched(cells: Cells, m: Array, design: Design) -> tuple[Sketch, Drift]:
 
 
 def fit_prior(sketch: Sketch, n_points: int, tolerance: Array, max_steps: Array) -> Shared:
-    cells, m = sketch.cells, sketch.m
+    cells, m = sketch.cells, jnp.minimum(sketch.m, sketch.trusted)
     axis = Axis.following(cells)
+    tolerance = jnp.maximum(tolerance, _MANY_ATOMS_NOISE * (sketch.blur > 0))
     pilot = npmle(axis, cells, m, n_points, tolerance, max_steps, loose=True)
     prior, value, tilted, fallback = average_of_shapes(pilot, axis, cells, m)
     if sketch.n_rows > FEW_ROWS:  # fewer are fitted in groups, where both branches would run
         prior = jax.lax.cond(sketch.blur > 0, prior.blurred, lambda _: prior, sketch.blur)
-    gain = m * (pilot.value - value)
+    gain = sketch.m * (pilot.value - value)
     diagnostics = {"tilted_share": tilted, "npmle_share": fallback, "npmle_gain": gain}
     return Shared(prior, value, (pilot.gap <= tolerance) | (fallback < NEGLIGIBLE), diagnostics)
 

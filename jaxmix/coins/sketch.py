@@ -20,14 +20,15 @@ from jaxmix.coins.grid import to_angle
 from jaxmix.numerics.binomial import substream
 
 MOST_ROWS = 2048
-MOST_ATOMS = 200
-"""About as many as the NPMLE's largest grid can place."""
+MOST_ATOMS = 128
+"""The NPMLE's largest grid has three points for each."""
 
 # Each is a ratio of tosses, and a distance between rates in standard errors.
-_ALIKE = 1.5, 0.5
+_ALIKE = 1.5, 0.6
 _ONE_ATOM = 16.0, 3.0
 _NO_BLUR = 36  # as log₂ of the tosses that a record is worth at most
 _HASH_BITS = 17
+_TRUSTED = 1e5  # past a few times as many coins, a test can see that their records were merged
 
 
 class Sketch(Data):
@@ -37,6 +38,8 @@ class Sketch(Data):
     tails: Array = array(1, rows=True)
     blur: Array = array(0)
     """A standard deviation, as an angle."""
+    trusted: Array = array(0)
+    """The most coins whose evidence these rows can carry."""
 
     @property
     def max_k(self) -> Any:
@@ -48,13 +51,14 @@ class Sketch(Data):
 
     @classmethod
     def whole(cls, cells: Cells, m: Array) -> Self:
-        return cls(m * cells.shares, cells.heads, cells.tails, jnp.zeros(()))
+        return cls(m * cells.shares, cells.heads, cells.tails, jnp.zeros(()), jnp.array(jnp.inf))
 
     @classmethod
     def of(cls, cells: Cells, m: Array) -> Self:
         """With the least blur that will do."""
-        tosses = jnp.maximum(cells.heads + cells.tails, 1e-3)
-        angles, seen = to_angle(cells.heads / tosses), cells.shares > 0
+        seen = cells.shares > 0
+        tosses = jnp.maximum(seen * (cells.heads + cells.tails), 1e-3)
+        angles = to_angle(seen * cells.heads / tosses)
 
         def blurred(level: Array) -> tuple[Array, Array]:
             per_toss = jnp.where(level < _NO_BLUR, 0.5**level, 0.0)
@@ -75,17 +79,18 @@ class Sketch(Data):
         shares = jax.ops.segment_sum(cells.shares, row, size)
 
         def mean(values: Array) -> Array:
-            return jax.ops.segment_sum(cells.shares * values, row, size) / (shares + 1e-300)
+            return jax.ops.segment_sum(cells.shares * values, row, size) / (shares + (shares == 0))
 
         # Merging takes scatter out of the rates, so the merged record is that much surer.
         scatter = mean(worth * (jnp.pi * (angles - mean(angles)[row])) ** 2).clip(max=0.5)
         heads, tails = (mean(x * (worth / tosses)) / (1 - scatter) for x in cells[:2])
-        return cls(m * shares, heads, tails, blur)
+        return cls(m * shares, heads, tails, blur, jnp.array(_TRUSTED))
 
 
 def _bins(angles: Array, tosses: Array, ratio: float, errors: float) -> Array:
-    length = jnp.floor(floored_log(tosses) / math.log(ratio) + 1e-9)
-    across = jnp.exp((length + 0.5) * (math.log(ratio) / 2)) * (jnp.pi / errors)
+    longest = tosses.max()
+    length = jnp.floor(floored_log(longest / tosses) / math.log(ratio) + 1e-9)
+    across = jnp.sqrt(longest) * jnp.exp(-length * (math.log(ratio) / 2)) * (jnp.pi / errors)
     return (length.astype(int) << 32) + (angles * across).astype(int)
 
 
