@@ -16,7 +16,7 @@ def rolls(faces: Any, n_faces: int | None = None, *, counts: Any = None) -> Roll
     """Data from an array of units by rolls.
 
     Args:
-        faces: faces numbered from 0, with -1 for no roll. Leading axes are a batch.
+        faces: faces numbered from 0, with -1 or a mask for no roll. Leading axes are a batch.
         n_faces: by default, one more than the largest face. A trace needs it.
         counts: how many independent units each row stands for; 1 by default.
 
@@ -25,7 +25,7 @@ def rolls(faces: Any, n_faces: int | None = None, *, counts: Any = None) -> Roll
            [0., 1., 0.]])
     """
     with float64():
-        faces = _read_table(faces, "faces", "rolls")
+        faces = _read_table(faces, "faces", "rolls", empty=-1)
         if n_faces is None and not is_concrete(faces):
             raise ValueError("n_faces must be given under jit or vmap")
         most = MAX_FACES if n_faces is None else check_size("n_faces", n_faces, most=MAX_FACES)
@@ -47,7 +47,8 @@ def from_counts(matrix: Any, *, counts: Any = None, max_rolls: int | None = None
     """Data from a dense or SciPy sparse matrix of units by faces.
 
     Args:
-        matrix: how often each unit showed each face. Leading axes of a dense one are a batch.
+        matrix: how often each unit showed each face; a masked cell is no roll. Leading axes of a
+            dense one are a batch.
         counts: how many independent units each row stands for; 1 by default.
         max_rolls: a bound on the rolls of a unit, which `sample_like` needs under a trace.
     """
@@ -55,7 +56,7 @@ def from_counts(matrix: Any, *, counts: Any = None, max_rolls: int | None = None
         most = MAX_APERTURE if max_rolls is None else check_size("max_rolls", max_rolls)
         if hasattr(matrix, "tocoo"):
             return _from_sparse(matrix.tocoo(), counts, most)
-        matrix = _read_table(matrix, "matrix", "faces")
+        matrix = _read_table(matrix, "matrix", "faces", empty=0)
         totals = matrix.sum(-1, dtype=float)
         faults = [*nonnegative("matrix", matrix, whole=True, rank=2), too_long(totals, most)]
         counts = _checked_counts(counts, matrix.shape[:-1], *faults)
@@ -66,15 +67,19 @@ def from_counts(matrix: Any, *, counts: Any = None, max_rolls: int | None = None
                 return from_entries(unit, face, matrix[unit, face], matrix.shape, counts)
             most = int(totals.max())
         repeats, owners = cut_rows(matrix, empty=0)
-        faces = cut_rows(namespace(matrix).broadcast_to(np.arange(n_faces), matrix.shape), empty=0)[
-            0
-        ]
+        columns = namespace(matrix).broadcast_to(np.arange(n_faces), matrix.shape)
+        faces, _ = cut_rows(columns, empty=0)
         return from_slots(faces, repeats, owners, counts, n_faces, most)
 
 
-def _read_table(values: Any, name: str, columns: str) -> Any:
+def _read_table(values: Any, name: str, columns: str, empty: int) -> Any:
+    """A plain array, with `empty` in each masked cell."""
+    if isinstance(values, list | tuple) and np.ma.MaskedArray in set(map(type, values)):
+        values = np.ma.stack(values)
+    if isinstance(values, np.ma.MaskedArray):  # `filled` would wrap -1 in an unsigned type
+        values = np.where(np.ma.getmaskarray(values), np.int8(empty), values.data)
     whole = isinstance(values, np.ndarray) and values.dtype.kind == "i"  # spare it a large copy
-    table = values if whole else as_float(values, name)
+    table = np.asarray(values) if whole else as_float(values, name)
     if table.ndim < 2 or 0 in table.shape:
         raise ValueError(f"{name} must be a table of units by {columns}, not shape {table.shape}")
     return table
