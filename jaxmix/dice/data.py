@@ -73,6 +73,8 @@ class Rolls(Data):
     longest: int = static()
     """No unit has more rolls than this."""
     room: Room | None = static()
+    may_be_sets: bool = static(default=True)
+    """False spares a fit the compilation of its steps for sets. It then only reports them."""
     units: Any = label()
     items: Any = label()
     n_unknown: Any = label()

@@ -13,7 +13,7 @@ from jaxmix.numerics.lane_algebra import total
 from jaxmix.numerics.sparse import each
 
 TINY = 1e-300
-_FEW_ROLLS = 16  # whose chances can be multiplied without logarithms, which cost more than the rest
+FEW_ROLLS = 16  # whose chances can be multiplied without logarithms, which cost more than the rest
 
 
 class Tallies(NamedTuple):
@@ -39,7 +39,7 @@ def assign(
         return jnp.log(weight) + data.matrix.row_sums(lambda e: e.values * log(chance(e, *own)))
 
     top: Any = 0.0
-    if data.longest <= _FEW_ROLLS:
+    if data.longest <= FEW_ROLLS:
         joint = each(product, weights, *stacks) + TINY
     else:
         log_joint = each(log_product, weights, *stacks)
@@ -57,11 +57,21 @@ def _power(x: Array, exponent: Array, most: int) -> Array:
     return result
 
 
-def tally(data: Rolls, types: Array, mass: Array) -> Tallies:
-    def rolls(chances: Array) -> Array:
-        return data.matrix.column_sums(lambda e: e.values * (e.of_row(mass) * e.of_row(chances)))
+def tally(
+    data: Rolls,
+    types: Array,
+    mass: Array,
+    worth: Callable[..., Array] = lambda e: e.values,
+    *stacks: Array,
+) -> Tallies:
+    """Under type j, an entry is `worth(entries, *(stack[j] for stack in stacks))` rolls."""
 
-    return Tallies(types @ data.counts, each(rolls, types))
+    def rolls(chances: Array, *own: Array) -> Array:
+        return data.matrix.column_sums(
+            lambda e: worth(e, *own) * (e.of_row(mass) * e.of_row(chances))
+        )
+
+    return Tallies(types @ data.counts, each(rolls, types, *stacks))
 
 
 def responsibilities(data: Rolls, mixture: Mixture) -> tuple[Array, Array]:
@@ -75,8 +85,11 @@ class Plain(NamedTuple):
 
     data: Rolls
 
-    def tally(self, types: Array) -> Tallies:
+    def tally(self, types: Array, *_: Any) -> Tallies:
         return tally(self.data, types, self.data.counts)
+
+    def scores(self, rows: Array) -> Array:
+        return jnp.full(2, rows @ self.data.counts)
 
     def mixture(self, tallies: Tallies) -> Mixture:
         dice = tallies.rolls / jnp.maximum(tallies.rolls.sum(1, keepdims=True), TINY)

@@ -1,47 +1,69 @@
-"""Fit k dice: a spectral start, then a refinement."""
+"""Fit k dice: a spectral start, EM, and a search from there."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxmix import coins
 from jaxmix._core.entry import entry
-from jaxmix._core.faults import STOPPING, check_choice, check_size, stopping_faults
+from jaxmix._core.faults import STOPPING, Fault, check_choice, check_size, faulty, stopping_faults
 from jaxmix._core.results import Fit, Status, fail, fit_status
 from jaxmix._core.sizing import bucket
 from jaxmix.dice.data import MAX_CELLS, MAX_K, Rolls
-from jaxmix.dice.em import Plain, responsibilities
+from jaxmix.dice.em import Plain
 from jaxmix.dice.flattening import flattened
-from jaxmix.dice.frequencies import face_totals, smoothed
+from jaxmix.dice.frequencies import face_totals, rolls_a_face, smoothed
 from jaxmix.dice.leave_one_out import LeaveOneOut
 from jaxmix.dice.lines import global_line
 from jaxmix.dice.mixture import Mixture
 from jaxmix.dice.reduction import reduce_to_coins
-from jaxmix.dice.refinement import Refined, refine, refine_best
-from jaxmix.dice.spectrum import Spectrum, spectrum
-from jaxmix.dice.starts import at_random, from_clusters, from_mixture, numbered_start
+from jaxmix.dice.refinement import refine
+from jaxmix.dice.search import Search, leaves_no_move, most_starts, search
+from jaxmix.dice.sets import are_sets
+from jaxmix.dice.spectrum import Spectrum, noise_nats, spectrum
+from jaxmix.dice.starts import from_mixture
 from jaxmix.dice.stopping import or_defaults
 from jaxmix.dice.triples import independent_dice
 from jaxmix.dice.widening import widened
 from jaxmix.numerics.devices import in_turn
+from jaxmix.numerics.lanes import select
 
 # Each method's tolerance and most steps.
-_DEFAULTS = {"regularized": (0.03, 500), "mle": (1e-4, 10_000), "moments": (1e-6, 200)}
-_MOST_STARTS = 3
-_MLE_STARTS = 12
-_MLE_TRIAL = 0.02, 40  # the tolerance and most steps for each of them
-_INDEPENDENT = 0.75  # the share of the k-1 directions that must be more than noise
-_CLIQUE = 0.1  # of an equal share of the units
+_DEFAULTS = {"regularized": (0.03, 2000), "mle": (1e-4, 10_000), "moments": (1e-6, 200)}
+_MLE_TRIAL = 0.02, 1000  # the same for each of its starts
+_MANY_ROLLS = 300  # of one face of one die
+
+# Starts that may be in vain, for each die: about the fewest that met the targets of `bench/worlds`.
+_PATIENCE = 4
+_MLE_PATIENCE = 3, 20  # where `leaves_no_move`, and elsewhere
+_MLE_EFFORT = 6  # times the default's starts
+
 _MOST_ON_A_LINE = 8  # dice that `"moments"` tells apart through coins
 _LENIENCE = 0.7  # at full strength, shrinkage pulls unequal weights together by more than noise
 _LEAST_STRENGTH = 0.5
+_UNITS_FOR_SHARES = 1e4
+
+
+def _faults(data: Rolls, k: Any, method: str, **options: Any) -> Iterator[Fault]:
+    yield from stopping_faults(**options)
+    if method == "regularized" or (method == "moments" and k != 1):  # they smooth and test
+        yield from data.unit_faults()
+
+
+def _check_cells(k: int, units: int, faces: int) -> None:
+    check_size("k times the units", k * units, least=0, most=MAX_CELLS)
+    check_size("k times the faces", k * faces, least=0, most=MAX_CELLS)
 
 
 def _refuse(data: Rolls, k: Any, **_: Any) -> None:
-    if check_size("k", k, most=MAX_K) > data.max_k:
+    k = check_size("k", k, most=MAX_K)
+    _check_cells(k, int(np.count_nonzero(data.counts)), int(data.n_real))
+    if k > data.max_k:
         hint = " From two rolls, fit_segment gives the line that the dice lie on."
         raise ValueError(
             f"k={k} is more than the {data.max_k} dice that can be identified from "
@@ -51,7 +73,7 @@ def _refuse(data: Rolls, k: Any, **_: Any) -> None:
 
 
 @widened
-@entry(arrays=STOPPING, faults=stopping_faults, refuse=_refuse)
+@entry(arrays=STOPPING, faults=_faults, refuse=_refuse)
 def fit(
     data: Rolls,
     k: int,
@@ -68,18 +90,22 @@ def fit(
         k: the number of dice, up to 100. More than one needs some unit with three rolls.
         method: `"regularized"` shrinks rare faces towards their overall frequency, and scores each
             unit without its own rolls. `"mle"` maximises the likelihood. `"moments"` matches pairs
-            and triples of rolls. All but `"mle"` give one die unless held-out units show more.
+            and triples of rolls. All but `"mle"` give one die unless the data show more, and only
+            `"regularized"` allows for sets, in which no face repeats.
         init: a mixture to refine, in place of the spectral starts.
         tolerance: stop when a step moves the estimates by less than this many standard errors
-            (0.03, or 1e-4 for `"mle"`). For `"moments"`, the relative residual (1e-6).
+            (1e-4 for `"mle"`; otherwise 0.03, and less past 300 rolls a face). For
+            `"moments"`, the relative residual (1e-6).
         max_steps: the most steps of that iteration.
     """
     check_choice("method", method, _DEFAULTS)
     k = check_size("k", k, most=MAX_K)
-    for name, size in [("units", data.n_rows), ("faces", data.n_faces)]:
-        if size > bucket(MAX_CELLS // k):  # padding alone never passes the limit
-            check_size(f"k times the {name}", k * size, most=MAX_CELLS)
-    stopping = or_defaults(_DEFAULTS[method], tolerance, max_steps)
+    if data.unpadded is None:  # `_refuse` has not seen these, and their rows may hold padding
+        _check_cells(k, data.n_rows if data.n_rows > bucket(MAX_CELLS // k) else 0, data.n_faces)
+    defaults = _DEFAULTS[method]
+    if method == "regularized":
+        defaults = _scaled(defaults, data, k)
+    stopping = or_defaults(defaults, tolerance, max_steps)
     if init is not None and method == "moments":
         raise ValueError('init has no use with method="moments"')
     if init is not None and (not isinstance(init, Mixture) or init.k != k):
@@ -102,8 +128,15 @@ def _fit(data: Rolls, init: Mixture | None, stopping: Any, *, k: int, method: st
         mixture, converged, diagnostics = refiner(data, k, init, *stopping)
     mixture = mixture.in_order()
     status = fit_status(mixture.weights, converged)
+    if method == "moments" and k > 1:
+        status = jnp.where(diagnostics.pop("sets"), jnp.int32(Status.MODEL_REJECTED), status)
     result = Fit(mixture, mixture.log_likelihood(data), status, diagnostics)
     return fail(result, k > data.max_k, Status.NOT_IDENTIFIED)
+
+
+def _scaled(stopping: tuple[float, int], data: Rolls, k: int) -> Any:
+    """N rolls of a face settle directions in which a step of EM is only N^-½ standard errors."""
+    return stopping[0] * jnp.maximum(rolls_a_face(data, k) / _MANY_ROLLS, 1.0) ** -0.5, stopping[1]
 
 
 def _one_die(data: Rolls, method: str) -> Mixture:
@@ -124,53 +157,61 @@ def _by_moments(data: Rolls, k: int, *stopping: Any) -> Estimate:
             return Mixture.unchecked(weights=segment.weights, probabilities=segment.probabilities)
 
         mixture = jax.lax.cond(collinear, on_a_line, lambda: mixture)
-    return mixture, found.converged | (found.rank == 0), _spectral_diagnostics(found)
+    diagnostics = _spectral_diagnostics(found) | {"sets": are_sets(data, found.pairs)}
+    return mixture, found.converged | (found.rank == 0), diagnostics
 
 
 def _regularized(data: Rolls, k: int, init: Mixture | None, *stopping: Any) -> Estimate:
     found = spectrum(data, k - 1)
-    # Under the prior, the correlation between two rolls of a unit is 1 / (A + 1) in each direction.
-    matched = 1 / jnp.maximum(found.signal.mean(), 1e-9) - 1
-    strength = jnp.maximum(_LENIENCE * matched, _LEAST_STRENGTH)
+    sets = are_sets(data, found.pairs)
+    steps = LeaveOneOut.of(data, _strength(data, found, sets), data.may_be_sets and sets)
+    most = most_starts(data, k)
+    # Pairs of rolls see little of sets, and of what the longest records show.
+    beyond_pairs = sets | (steps.long is not None and steps.long.dominate(data))
 
-    def in_doubt(done: Array, best: Refined) -> Array:
-        """Third moments can fail where dice are dependent, and can seize on a small clique."""
-        dependent = found.rank < _INDEPENDENT * (k - 1)
-        clique: Array = best.tallies.units.min() < _CLIQUE * data.m / k
-        return (done < _MOST_STARTS) & ((done > 1) | dependent | clique)
+    def go_on(state: Search) -> Array:
+        settled = leaves_no_move(steps.mixture(state.best.tallies), found) & ~beyond_pairs
+        patience = _PATIENCE * jnp.where(state.passed | beyond_pairs, k + 1, 1)
+        wanted = (state.in_vain < patience) & (state.tried < most)
+        return wanted & ~settled & (data.may_be_sets | ~sets)
 
-    def several() -> tuple[Mixture, Array, Array]:
-        steps = LeaveOneOut.of(data, strength)
-        if init is None:
-            others = [from_clusters if k > 2 else at_random]
-            start = functools.partial(numbered_start, data, found, others)
-            refined = refine_best(steps, k, start, in_doubt, *stopping)
-        else:
-            refined = refine(steps, from_mixture(data, found, init, doubt=1e-9), *stopping)
-        mixture = _without_empty(steps.mixture(refined.tallies), least=0.5 / data.m)
-        mixture = flattened(mixture, data, found) if k > 2 else mixture
-        return mixture, refined.converged, refined.steps
+    margin = jnp.where(found.rank > 0, -jnp.inf, noise_nats(data, found, k - 1))
+    ended = search(steps, found, go_on, stopping, init=init, margin=margin)
+    mixture = _without_empty(steps.mixture(ended.best.tallies), least=0.5 / data.m)
+    mixture = flattened(mixture, data, found) if k > 2 else mixture
+    one = _one_die(data, "regularized").take(jnp.zeros(k, int)).replace(weights=jnp.eye(k)[0])
+    diagnostics = {"steps": ended.best.steps, "starts": ended.tried, "strength": steps.strength}
+    diagnostics |= _spectral_diagnostics(found) | {"sets": sets}
+    return select(ended.passed, mixture, one), ended.best.converged | ~ended.passed, diagnostics
 
-    def one() -> tuple[Mixture, Array, Array]:
-        copies = _one_die(data, "regularized").take(jnp.zeros(k, int))
-        return copies.replace(weights=jnp.eye(k)[0]), jnp.bool(True), jnp.zeros((), int)
 
-    mixture, converged, steps = jax.lax.cond(found.rank > 0, several, one)
-    diagnostics = {"steps": steps, "strength": strength, **_spectral_diagnostics(found)}
-    return mixture, converged, diagnostics
+def _strength(data: Rolls, found: Spectrum, sets: Array) -> Array:
+    """Under the prior, two rolls of a unit have correlation 1 / (A + 1) in each direction."""
+    # Below the noise in the pair matrix, the signal is unknown rather than absent.
+    noise = jnp.sqrt(jnp.sum(found.pairs.mean > 0) / (data.counts @ data.apertures**2)) / 2
+    repeats = sets * found.pairs.mean @ found.pairs.mean  # the part of it that sets leave out
+    matched = 1 / jnp.maximum(found.signal.mean() + repeats, noise) - 1
+    return jnp.maximum(_LENIENCE * matched, _LEAST_STRENGTH)
 
 
 def _maximum_likelihood(data: Rolls, k: int, init: Mixture | None, *stopping: Any) -> Estimate:
-    steps, found = Plain(data), spectrum(data, k - 1)
+    # Shares have the same maximum, but the search measures its progress in nats.
+    shares = faulty(data.unit_faults()) & (data.m < _UNITS_FOR_SHARES)
+    data = data.replace(counts=data.counts * jnp.where(shares, _UNITS_FOR_SHARES / data.m, 1.0))
+    steps, found, most = Plain(data), spectrum(data, k - 1), _MLE_EFFORT * most_starts(data, k)
+
+    def go_on(state: Search) -> Array:
+        settled = leaves_no_move(steps.mixture(state.best.tallies), found)
+        patience = jnp.where(settled, *_MLE_PATIENCE) * k
+        return (state.in_vain < patience) & (state.tried < most)
+
+    tried: Any = 1
     if init is None:
-        start = functools.partial(numbered_start, data, found, [from_clusters, at_random])
-        best = refine_best(steps, k, start, lambda done, _: done < _MLE_STARTS, *_MLE_TRIAL)
-        types = responsibilities(data, steps.mixture(best.tallies))[0]
-    else:
-        types = from_mixture(data, found, init, doubt=1e-9)
-    refined = refine(steps, types, *stopping)
+        ended = search(steps, found, go_on, _scaled(_MLE_TRIAL, data, k))
+        init, tried = steps.mixture(ended.best.tallies), ended.tried
+    refined = refine(steps, from_mixture(data, found, init, doubt=1e-9), stopping)
     mixture = _without_empty(steps.mixture(refined.tallies), least=1e-12)
-    return mixture, refined.converged, {"steps": refined.steps}
+    return mixture, refined.converged, {"steps": refined.steps, "starts": jnp.asarray(tried)}
 
 
 def _without_empty(mixture: Mixture, least: Any) -> Mixture:

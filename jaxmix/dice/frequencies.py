@@ -14,6 +14,12 @@ def face_totals(data: Rolls) -> Array:
     return data.matrix.transpose_times(data.counts[None])[0]
 
 
+def rolls_a_face(data: Rolls, k: int) -> Array:
+    """The rolls behind each probability of k dice, on average."""
+    rolls: Array = data.counts @ data.apertures / (k * data.n_real)
+    return rolls
+
+
 def onto_simplex(dice: Array, data: Rolls) -> Array:
     """Clip face by face at about half a roll, so that a noisy face moves no other by much."""
     totals = face_totals(data)
@@ -22,7 +28,13 @@ def onto_simplex(dice: Array, data: Rolls) -> Array:
 
 
 def smoothed(totals: Array, n: Any) -> Array:
-    """The posterior mean of r under a symmetric Dirichlet prior that is fitted to the `totals`.
+    """The posterior mean of r."""
+    counts = totals + pseudo_counts(totals, n)
+    return counts / counts.sum()
+
+
+def pseudo_counts(totals: Array, n: Any) -> Array:
+    """The rolls that a symmetric Dirichlet prior, fitted to the `totals`, adds to each face.
 
     That prior is all but flat where frequencies are skewed, so faces that were never seen get at
     least their share of the Good-Turing estimate.
@@ -34,5 +46,5 @@ def smoothed(totals: Array, n: Any) -> Array:
     prior = 1 / jnp.maximum(variation, noise)
     unseen, once = real & (totals == 0), (totals > 0) & (totals <= 1)
     turing = jnp.minimum((once.sum() + 1) / jnp.maximum(unseen.sum(), 1), _MOST_FOR_UNSEEN)
-    counts: Array = jnp.where(unseen, jnp.maximum(prior, turing), totals + prior) * real
-    return counts / counts.sum()
+    counts: Array = jnp.where(unseen, jnp.maximum(prior, turing), prior) * real
+    return counts

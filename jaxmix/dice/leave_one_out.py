@@ -4,17 +4,28 @@ A unit that is scored against dice fitted to it agrees with them too well, most 
 rare faces, and plain EM then keeps whatever types it began with.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxmix.dice.data import Rolls
-from jaxmix.dice.em import TINY, Tallies, assign, tally
-from jaxmix.dice.frequencies import smoothed
+from jaxmix.dice.em import FEW_ROLLS, TINY, Tallies, assign, tally
+from jaxmix.dice.frequencies import pseudo_counts
+from jaxmix.dice.long_records import LongRecords
 from jaxmix.dice.mixture import Mixture
-from jaxmix.dice.pairs import typical_aperture
+from jaxmix.dice.sets import chance_in_set, hidden_rolls, with_repeats
+from jaxmix.numerics.elementary import log
 from jaxmix.numerics.sparse import Entries
+
+T = TypeVar("T")
+
+
+def _either(sets: Array | bool, of_sets: Callable[[], T], of_rolls: Callable[[], T]) -> T:
+    found: T = of_rolls() if sets is False else jax.lax.cond(sets, of_sets, of_rolls)
+    return found
 
 
 class LeaveOneOut(NamedTuple):
@@ -30,38 +41,62 @@ class LeaveOneOut(NamedTuple):
     data: Rolls
     strength: Array
     apertures: Array
-    mass: Array
-    """The weight of each row's rolls: its count, but less if it would be much of its die."""
     own: Array
-    """The part of that weight which is one unit and its copies."""
-    totals: Array
-    mean: Array
+    """The weight with which a row's rolls are left out: that of one unit and its copies."""
+    pseudo_counts: Array
+    long: LongRecords | None
+    sets: Array | bool
+    hidden: Array
+    """If the data are `sets`, the rolls behind each."""
 
     @classmethod
-    def of(cls, data: Rolls, strength: Array) -> "LeaveOneOut":
-        most = typical_aperture(data) * jnp.maximum(10, jnp.sqrt(data.m) / 10)
-        trust = most / jnp.maximum(data.apertures, most)
-        mass, own = trust * data.counts, trust * data.copies
+    def of(cls, data: Rolls, strength: Array, sets: Array | bool) -> "LeaveOneOut":
+        long = LongRecords.of(data) if data.longest > FEW_ROLLS else None
+        own, mass = data.copies, data.counts
+        if long is not None:
+            own, mass = own * long.left_out, mass * long.least_trust
         totals = data.matrix.transpose_times(mass[None])[0]
-        return cls(data, strength, data.apertures, mass, own, totals, smoothed(totals, data.n_real))
+        hidden = _either(
+            sets,
+            lambda: hidden_rolls(data, totals / totals.sum()).astype(jnp.float32),
+            lambda: jnp.zeros(data.n_rows, jnp.float32),
+        )
+        added = pseudo_counts(totals, data.n_real)
+        return cls(data, strength, data.apertures, own, added, long, sets, hidden)
 
-    def tally(self, types: Array) -> Tallies:
-        return tally(self.data, types, self.mass)
+    def tally(
+        self, types: Array, before: Tallies | None = None, rows: Array | None = None
+    ) -> Tallies:
+        """`rows` are the log chances that `expect` found under the tallies `before`."""
+        mass = self.data.counts * (1.0 if self.long is None else self.long.trust(rows))
+        if before is None:
+            return tally(self.data, types, mass)
 
-    def _shares(self, tallies: Tallies) -> Array:
-        return jnp.maximum(tallies.rolls.sum(1) / self.totals.sum(), TINY)
+        def worth(e: Entries, die: Array) -> Array:
+            return with_repeats(e.of_row(self.hidden) * e.of_column(die))
 
-    def _prior(self, tallies: Tallies) -> Array:
-        """A π/ω, where π is the types' share of a typical face: shrinking then moves no total."""
-        typical = tallies.rolls @ (1 / (self.totals + self.strength))
-        return self.strength * jnp.maximum(typical / typical.sum(), TINY) / self._shares(tallies)
+        return _either(
+            self.sets,
+            lambda: tally(self.data, types, mass, worth, self.mixture(before).probabilities),
+            lambda: tally(self.data, types, mass),
+        )
 
-    def _dice(self, tallies: Tallies) -> Array:
-        counts = tallies.rolls / self._shares(tallies)[:, None] + self._prior(tallies)[:, None]
-        return counts * (self.mean / (self.totals + self.strength))[None]
+    def scores(self, rows: Array) -> Array:
+        by_row = jnp.stack([rows, rows]) if self.long is None else self.long.scores(rows)
+        return by_row @ self.data.counts
+
+    def _parts(self, tallies: Tallies) -> tuple[Array, Array, Array]:
+        """The dice before they are normalised, A π/ω, and r / (N + A)."""
+        totals = tallies.rolls.sum(0)
+        shares = jnp.maximum(tallies.rolls.sum(1) / totals.sum(), TINY)
+        # π is the types' share of a typical face: shrinking then moves no total.
+        typical = tallies.rolls @ (1 / (totals + self.strength))
+        prior = self.strength * jnp.maximum(typical / typical.sum(), TINY) / shares
+        common = (totals + self.pseudo_counts) / ((totals + self.strength) * totals.sum())
+        return (tallies.rolls / shares[:, None] + prior[:, None]) * common[None], prior, common
 
     def mixture(self, tallies: Tallies) -> Mixture:
-        dice = self._dice(tallies)
+        dice = self._parts(tallies)[0]
         return Mixture.unchecked(
             weights=tallies.units / tallies.units.sum(),
             probabilities=dice / dice.sum(1, keepdims=True),
@@ -69,16 +104,33 @@ class LeaveOneOut(NamedTuple):
 
     def expect(self, tallies: Tallies, types: Array) -> tuple[Array, Array]:
         """Score each unit without its own rolls or those of its bootstrap copies."""
-        type_rolls, all_rolls = tallies.rolls.sum(1), self.totals.sum()
+        data, type_rolls = self.data, tallies.rolls.sum(1)
+        dice, priors, common = self._parts(tallies)
+        all_rolls = type_rolls.sum()
 
-        def chance(e: Entries, rolls: Array, chances: Array, *per_type: Array) -> Array:
+        def relative(e: Entries, rolls: Array, chances: Array, *per_type: Array) -> Array:
+            """A roll's chance, but for the factor that is `common` to all types."""
             size, prior, scale = per_type
-            own, length = e.of_row(self.own), e.of_row(self.apertures)
-            held = own * e.of_row(chances)
+            held = e.of_row(self.own) * e.of_row(chances)
             left = jnp.maximum(e.of_column(rolls) - held * e.values, 0.0)
-            per_share = (all_rolls - own * length) / jnp.maximum(size - held * length, 1e-3)
-            return (left * jnp.abs(per_share) + prior) * scale
+            per_share = all_rolls / jnp.maximum(size - held * e.of_row(self.apertures), 1e-3)
+            return (left * per_share + prior) * scale
 
-        weights, scales = tallies.units / tallies.units.sum(), 1 / self._dice(tallies).sum(1)
-        per_type = type_rolls, self._prior(tallies), scales
-        return assign(self.data, weights, chance, tallies.rolls, types, *per_type)
+        def in_set(e: Entries, *per_type: Array) -> Array:
+            chance = relative(e, *per_type) * e.of_column(common)
+            return chance_in_set(chance, e.of_row(self.hidden))
+
+        weights = tallies.units / tallies.units.sum()
+        stacks = tallies.rolls, types, type_rolls, priors, 1 / dice.sum(1)
+
+        def of_rolls() -> tuple[Array, Array]:
+            target, rows = assign(data, weights, relative, *stacks)
+            if self.long is not None:  # otherwise the common factor never changes
+                rows += data.matrix.times(log(common + TINY)[None])[0]
+            return target, rows
+
+        def of_sets() -> tuple[Array, Array]:
+            once = data.replace(repeats=jnp.minimum(data.repeats, 1))
+            return assign(once, weights, in_set, *stacks)
+
+        return _either(self.sets, of_sets, of_rolls)

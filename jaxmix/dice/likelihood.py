@@ -5,6 +5,7 @@ from jax import Array
 from jax.scipy.special import gammaln
 
 from jaxmix.dice.data import Rolls
+from jaxmix.numerics.elementary import log
 
 
 def log_orderings(data: Rolls) -> Array:
@@ -16,6 +17,12 @@ def log_orderings(data: Rolls) -> Array:
         return gammaln(x + 1.0)
 
     return log_factorial(data.apertures) - data.matrix.row_sums(lambda e: log_factorial(e.values))
+
+
+def log_saturated(data: Rolls) -> Array:
+    """For each unit, the most that `log_sequence` can be: that of its own frequencies."""
+    rolls = data.apertures
+    return data.matrix.row_sums(lambda e: e.values * log(e.values / e.of_row(rolls)))
 
 
 def log_sequence(data: Rolls, die: Array) -> Array:

@@ -1,7 +1,7 @@
 """Theorem 1.3: find the line, map the dice to coins, learn the coins, and map them back."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -10,18 +10,20 @@ from jax import Array
 
 from jaxmix import coins
 from jaxmix._core.entry import entry
-from jaxmix._core.faults import STOPPING, check_choice, check_size, stopping_faults
+from jaxmix._core.faults import STOPPING, Fault, check_choice, check_size, stopping_faults
 from jaxmix._core.results import Fit, Status, fail, fit_status
 from jaxmix.coins.spikes import MAX_K
+from jaxmix.dice.collinearity import MOST_OFF_LINE, off_line
 from jaxmix.dice.continuum import fit_continuum
 from jaxmix.dice.data import MAX_CELLS, Rolls
 from jaxmix.dice.frequencies import onto_simplex
 from jaxmix.dice.lines import Line, bucket_line, count_buckets, global_line
 from jaxmix.dice.segment import Segment
+from jaxmix.dice.sets import are_sets
 from jaxmix.dice.shrinkage import shrunk_direction
-from jaxmix.dice.spectrum import Spectrum, spectrum
+from jaxmix.dice.spectrum import ROUGH, Spectrum, spectrum
 from jaxmix.dice.stopping import or_defaults
-from jaxmix.dice.tossing import toss
+from jaxmix.dice.tossing import count_heads, toss
 from jaxmix.dice.widening import widened
 from jaxmix.numerics.devices import in_turn
 
@@ -31,6 +33,11 @@ _UNIDENTIFIED = (
     "K rolls identify only K moments of the positions on a segment, so a bootstrap of its atoms "
     "and ends has no valid interval. Give k, or pass a statistic such as the mean die."
 )
+
+
+def _faults(data: Rolls, **options: Any) -> Iterator[Fault]:
+    yield from stopping_faults(**options)
+    yield from data.unit_faults()
 
 
 def _refuse(data: Rolls, k: Any, **_: Any) -> None:
@@ -45,7 +52,7 @@ def _refuse(data: Rolls, k: Any, **_: Any) -> None:
 
 
 @widened
-@entry(arrays=STOPPING, faults=stopping_faults, refuse=_refuse)
+@entry(arrays=STOPPING, faults=_faults, refuse=_refuse)
 def fit_segment(
     data: Rolls,
     k: int | None = None,
@@ -59,6 +66,9 @@ def fit_segment(
     `diagnostics` holds the paper's r and v as `mean` and `direction`, and the `variance` of the
     positions. Two rolls a unit give these and the ends, but weights need three: the positions are
     then NaN and the status is `NOT_IDENTIFIED`.
+
+    The status is `MODEL_REJECTED` if the dice vary off the line by more than chance allows, or if
+    the data are sets. The segment is then only the nearest one, and `fit` is the call to use.
 
     Args:
         data: from `rolls`, `from_counts` or `from_pairs`.
@@ -86,7 +96,13 @@ def _fit(data: Rolls, stopping: Any, *, k: int | None, method: str) -> Fit[Segme
         line = bucket_line(found.pairs, *stopping)
     learn = fit_continuum if k is None else functools.partial(coins.fit, k=k)
     result = reduce_to_coins(data, found, line, learn, k)
-    result = result.replace(unidentified=_UNIDENTIFIED if k is None else None)
+    off = off_line(data, found, stopping[0] if method == "global" else ROUGH)
+    rejected = (off > MOST_OFF_LINE) & found.converged | are_sets(data, found.pairs)
+    result = result.replace(
+        status=jnp.where(rejected, jnp.int32(Status.MODEL_REJECTED), result.status),
+        diagnostics=result.diagnostics | {"off_line": off},
+        unidentified=_UNIDENTIFIED if k is None else None,
+    )
     needed = 2 if k is None else jnp.where(data.aperture == 2, 2, 2 * k - 1)
     return fail(result, data.aperture < jnp.maximum(needed, 2), Status.NOT_IDENTIFIED)
 
@@ -99,7 +115,8 @@ def reduce_to_coins(
     k: int | None,
 ) -> Fit[Segment]:
     """The dice on `line`, from the coins that `learn` finds; one die unless `found` shows more."""
-    learnt = learn(toss(data, line, least=2 * (k or 1) - 1))
+    shown = count_heads(data, line)
+    learnt = learn(toss(data, shown, least=2 * (k or 1) - 1))
     weights, biases = learnt.mixture.weights, learnt.mixture.biases
 
     r, heads = line.pairs.mean, line.direction > 0
@@ -109,8 +126,9 @@ def reduce_to_coins(
     several = (found.rank > 0) & (gap > 0) & (len(weights) > 1)
     v = jnp.where(several, v, 0.0)
 
-    # φ: the die r + αv has the bias r(T⁺) + α v(T⁺).
-    alphas = (biases - weights @ biases) / gap
+    # φ: the die r + αv has the bias r(T⁺) + α v(T⁺). r weighs units by their rolls, so its bias is
+    # not the coins' mean if some types roll more.
+    alphas = (biases - line.pairs.weights @ (shown * (data.apertures - 1))) / gap
     low, high = alphas.min(), alphas.max()
 
     weighed = data.aperture > 2

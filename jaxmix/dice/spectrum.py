@@ -13,7 +13,7 @@ from jaxmix.numerics.eigenvectors import Eigenpairs, arbitrary, top_eigenpairs
 from jaxmix.numerics.sparse import each
 
 # A relative residual for a test or a start. At 0.05, the search can stop at the second eigenvector.
-_ROUGH = 0.01
+ROUGH = 0.01
 _ROUGH_STEPS = 40
 _FOLDS = 5
 _THRESHOLD = 4.3  # standard errors, well past the 3.5 that one die passes 1% of the time
@@ -45,18 +45,44 @@ def _significant(evidence: Array) -> Array:
     return evidence > math.sqrt(_THRESHOLD**2 + 2 * math.log(len(evidence)))
 
 
-def _scale(pairs: Pairs) -> Array:
+def noise_nats(data: Rolls, found: Spectrum, directions: Any) -> Array:
+    """A gain in log-likelihood that so many `directions` of noise seldom reach.
+
+    The top eigenvector of noise is worth about a nat a face. The margin, which matters for few
+    faces, holds false splits of one die under 1% in random worlds. Copies multiply any gain.
+    """
+    free = directions * jnp.sum(found.pairs.mean > 0)
+    nats: Array = (free + jnp.sqrt(free) + 1.5) * data.m / data.independent.sum()
+    return nats
+
+
+def face_scale(pairs: Pairs) -> Array:
     """S = (r + 1/n)^-½. Without the 1/n, the eigenvectors would sit on a few rare faces."""
     return (pairs.mean + 1 / jnp.maximum(jnp.sum(pairs.mean > 0), 1)) ** -0.5
 
 
 def _eigenpairs(pairs: Pairs, start: Array, tolerance: Any, max_steps: Any) -> Eigenpairs:
     """The top of S (M - rrᵀ) S."""
-    scale = _scale(pairs)[None]
+    scale = face_scale(pairs)[None]
     start = jnp.where(pairs.mean[None] > 0, start, 0.0)
     return top_eigenpairs(
         lambda x: scale * pairs.covariance_times(scale * x), start, tolerance, max_steps
     )
+
+
+def widest_direction(pairs: Pairs, start: Array, n_steps: int) -> Array:
+    """Roughly, the top v in M - rrᵀ ≈ Σ v vᵀ, by powers shifted to favour positive terms."""
+    scale = face_scale(pairs)
+
+    def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        x = state[0] * jax.lax.rsqrt(state[0] @ state[0] + 1e-300)
+        image = scale * pairs.covariance_times((scale * x)[None])[0]
+        size = jnp.sqrt(image @ image) + 1e-100
+        return image + size * x / 2, size
+
+    x, size = jax.lax.fori_loop(0, n_steps, step, (scale * start, jnp.zeros(())))
+    v: Array = x * jnp.sqrt(size / (x @ x + 1e-300)) / scale
+    return v
 
 
 def _held_out_share(data: Rolls, fold: Array) -> Array:
@@ -77,13 +103,15 @@ def _agreement(data: Rolls, share: Array, scores: Array) -> Array:
     influences = influence(data)
     units, weights = share * data.independent, share * influences
     variance = jnp.maximum(rolls, 1.0) * (1 + rolls / influences.sum())  # the mean errs too
+    # Clipping lowers the mean, which many units would notice, so the bound grows with them.
+    most = jnp.maximum(_MOST_FROM_ONE_UNIT, jnp.sqrt(data.independent.sum()) / 10)
 
     def sums(y: Array) -> Array:
         squares = data.matrix.row_sums(lambda e: e.values * e.of_column(y) ** 2)
         total = data.matrix.times(y[None])[0]
         products = total**2 - squares
         # With one die, this has mean 0 and variance 1. Rare faces give it a long tail.
-        t = jnp.clip(products * scale, -_MOST_FROM_ONE_UNIT, _MOST_FROM_ONE_UNIT)
+        t = jnp.clip(products * scale, -most, most)
         correlation = weights @ (products * scale * scale * 2)
         # By Bernstein's inequality, one die gives such a total with chance below 2 exp(-surprise).
         surprise = total**2 / (2 * (variance + jnp.abs(y).max() * jnp.abs(total) / 3))
@@ -101,7 +129,7 @@ def _evidence(sums: Array) -> Array:
 
 
 def spectrum(
-    data: Rolls, d: int, tolerance: Any = _ROUGH, max_steps: Any = _ROUGH_STEPS
+    data: Rolls, d: int, tolerance: Any = ROUGH, max_steps: Any = _ROUGH_STEPS
 ) -> Spectrum:
     """The d leading directions of the data.
 
@@ -115,8 +143,8 @@ def spectrum(
         fold, sums, _ = state
         share = _held_out_share(data, fold)
         rest = Pairs.of(data, weights * (1 - share))
-        vectors = _eigenpairs(rest, start, _ROUGH, _ROUGH_STEPS).vectors
-        scores = pairs.standardised(_scale(rest)[None] * vectors)
+        vectors = _eigenpairs(rest, start, ROUGH, _ROUGH_STEPS).vectors
+        scores = pairs.standardised(face_scale(rest)[None] * vectors)
         return fold + 1, sums + _agreement(data, share, scores), vectors
 
     def in_doubt(state: tuple[Array, Array, Array]) -> Array:
@@ -130,7 +158,7 @@ def spectrum(
     given = jnp.sum(vectors**2, axis=1, keepdims=True) > 0.5
     top = _eigenpairs(pairs, jnp.where(given, vectors, start), tolerance, max_steps)
 
-    scale = _scale(pairs)[None]
+    scale = face_scale(pairs)[None]
     whiten = jnp.where(top.values > 1e-10, top.values**-0.5, 0.0)[:, None]
     scores = whiten * scale * top.vectors
     scores -= (scores @ pairs.mean)[:, None]

@@ -15,13 +15,13 @@ from jaxmix.numerics.sparse import Entries
 _NEVER_THINNED = 16
 
 
-def toss(data: Rolls, line: Line, least: int) -> coins.Histogram:
+def toss(data: Rolls, heads: Array, least: int) -> coins.Histogram:
     """A coin for each unit.
 
     A record far longer than is typical would claim a spike of its own, so it is thinned, though
     never to fewer than `least` tosses.
     """
-    heads, rolls = _count_heads(data, line), data.apertures
+    rolls = data.apertures
     least = max(least, _NEVER_THINNED)
     if data.longest <= least:
         return tally_coins(data, heads, rolls)
@@ -33,7 +33,7 @@ def toss(data: Rolls, line: Line, least: int) -> coins.Histogram:
     return tally_coins(data, _thinned(heads, rolls, tosses), tosses)
 
 
-def _count_heads(data: Rolls, line: Line) -> Array:
+def count_heads(data: Rolls, line: Line) -> Array:
     """Each unit's rolls in T⁺, the faces with v > 0.
 
     A unit's own pairs are first taken out of v. Rolls that helped to choose T⁺ agree with it, and

@@ -63,7 +63,10 @@ def widened(estimator: Callable[..., Fit[M]]) -> Callable[..., Fit[M]]:
         def cut(fields: dict[str, Any]) -> dict[str, Any]:
             return {name: x[..., :n] if name in _BY_FACE else x for name, x in fields.items()}
 
-        fit: Any = estimator(_padded(data), *args, **options)
+        wide = _padded(data)
+        fit: Any = estimator(wide.replace(may_be_sets=False), *args, **options)
+        if fit.diagnostics.get("sets"):
+            fit = estimator(wide, *args, **options)
         mixture = fit.mixture.replace(**cut(vars(fit.mixture)))
         narrow: Fit[M] = fit.replace(mixture=mixture, diagnostics=cut(fit.diagnostics))
         return narrow

@@ -13,6 +13,7 @@ from jaxmix.numerics.definite import eigh
 
 Product = Callable[[Array], Array]
 
+_ODD = 0xD1342543DE82EF95  # spreads small seeds over all 64 bits
 _DEPENDENT = 1e-12  # squared length below which a direction is rounding error
 
 
@@ -24,13 +25,13 @@ class Eigenpairs(NamedTuple):
     converged: Array
 
 
-def arbitrary(*shape: int) -> Array:
+def arbitrary(*shape: int, seed: Any = 0) -> Array:
     """Fixed numbers in (-½, ½) with no pattern, for starting an iteration without a key."""
     index = sum(
         jax.lax.broadcasted_iota(int, shape, axis) << 32 * (len(shape) - 1 - axis)
         for axis in range(len(shape))
     )
-    return uniform(jnp.uint64(2008), index) - 0.5
+    return uniform(jnp.asarray(seed, jnp.uint64) * jnp.uint64(_ODD) + 2008, index) - 0.5
 
 
 def top_eigenpairs(product: Product, start: Array, tolerance: Any, max_steps: Any) -> Eigenpairs:

@@ -11,6 +11,8 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 import jaxmix as jm
 from jaxmix import dice
 
+pytestmark = pytest.mark.usefixtures("optimized")
+
 N, M = 200, 4000
 two_dice = partial(dice.fit, k=2)
 

@@ -6,6 +6,8 @@ import pytest
 import jaxmix as jm
 from jaxmix import coins, dice
 
+pytestmark = pytest.mark.usefixtures("optimized")
+
 METHODS = ["global", "buckets"]
 
 # Faces in four buckets, with |v| > r on the last.
