@@ -177,7 +177,7 @@ def _error(world, weights, centres):
 def _design(world, table, counts):
     rolls, gaps = table.sum(1), cdist(world.centres, world.centres, "cityblock") / 2
     return (
-        f"weights {np.round(world.weights, 2)}, {table.shape[1]} faces, up to {gaps.max():.2f} "
+        f"weights {world.weights[:5].round(2)}, {table.shape[1]} faces, up to {gaps.max():.2f} "
         f"apart, m={counts.sum():.0f}, rolls {rolls.min()}/{np.median(rolls):.0f}/{rolls.max()}"
     )
 

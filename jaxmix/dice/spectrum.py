@@ -99,7 +99,7 @@ def _agreement(data: Rolls, share: Array, scores: Array) -> Array:
     """Sums over held-out units of how far the standardised `scores` of their rolls agree."""
     rolls = data.apertures
     scale = jax.lax.rsqrt(2 * jnp.maximum(rolls * (rolls - 1), 1.0))
-    share = jnp.where(rolls > 1, share, 0.0)
+    share = jnp.where((rolls > 1) & (data.counts > 0), share, 0.0)
     influences = influence(data)
     units, weights = share * data.independent, share * influences
     variance = jnp.maximum(rolls, 1.0) * (1 + rolls / influences.sum())  # the mean errs too

@@ -45,6 +45,14 @@ def test_one_long_record_can_have_a_spare_die():
     assert dice.fit(dice.from_counts(table), 2).mixture.distance(truth) < 0.01
 
 
+def test_a_row_with_no_units_is_no_evidence():
+    for seed in range(10):
+        table = np.random.default_rng(seed).multinomial(300, np.full(12, 1 / 12), 100 + seed)
+        table[-5:] = 300 * np.eye(12)[:5]
+        counts = np.arange(len(table)) < len(table) - 5
+        assert dice.fit(dice.from_counts(table, counts=counts), 2).diagnostics["rank"] == 0
+
+
 def sets_of(seed, k):
     rng = np.random.default_rng(seed)
     truth = dice.Mixture(np.full(k, 1 / k), rng.dirichlet(np.full(12, 3), k))
