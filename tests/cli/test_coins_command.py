@@ -114,3 +114,13 @@ def test_one_coin_or_one_toss_shows_no_deviation(cli, tmp_path):
 
 def test_the_manual(manual, towns):
     assert manual("coins") >= {"fit.png", "each.csv", "towns-fitted.csv"}
+
+
+@pytest.mark.parametrize(
+    ("counts", "advice"),
+    [([0, 0, 1, 17, 73, 118, 73, 17, 1, 0, 0], "vary less"), ([30] * 11, "need more types")],
+)
+def test_advice_follows_the_direction_of_the_misfit(counts, advice, cli, tmp_path):
+    rows = "".join(f"{heads},10,{count}\n" for heads, count in enumerate(counts))
+    (path := tmp_path / "draws.csv").write_text("heads,tosses,count\n" + rows)
+    assert advice in " ".join(cli("coins", path, "--k", 1, "--resamples", 0)[1].split())

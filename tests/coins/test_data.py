@@ -155,3 +155,13 @@ def test_a_table_of_one_column_is_not_crossed_with_a_column():
     table = pd.DataFrame({"heads": [0, 1, 2], "tosses": [2, 3, 4]})
     with pytest.raises(ValueError, match="pair every row with every other"):
         coins.histogram(table[["heads"]], table["tosses"])
+
+
+def test_sorted_rows_never_pass_for_the_callers():
+    heads, tosses = np.array([90, 3, 40]), np.array([100, 70, 80])
+    assert len(TRUTH.posterior(coins.histogram(heads, tosses))) != 3
+    assert len(TRUTH.posterior(coins.histogram([2, 0, 1], 2))) != 3
+    joint = TRUTH.weights * stats.binom.pmf(heads[:, None], tosses[:, None], TRUTH.biases)
+    in_order = joint / joint.sum(1, keepdims=True)
+    np.testing.assert_allclose(TRUTH.posterior_weights(heads, tosses), in_order, 1e-9)
+    np.testing.assert_allclose(TRUTH.posterior(coins.histogram(heads[1:], tosses[1:])), in_order[1:])

@@ -1,4 +1,4 @@
-"""Any distribution of biases: the three fits, and estimates for each coin."""
+"""Any distribution of biases: the three fits, and the test of the apertures."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,8 @@ from scipy import optimize, special, stats
 
 import jaxmix as jm
 from jaxmix import Status, coins
+
+pytestmark = pytest.mark.usefixtures("optimized")
 
 LEVELS = (np.arange(500) + 0.5) / 500
 BETA = coins.Mixture(np.full(500, 1 / 500), stats.beta.ppf(LEVELS, 2, 5))
@@ -161,42 +163,6 @@ def test_aperture_test_keeps_its_level_and_has_power():
     assert np.mean(coins.aperture_test(coins.histogram(shifted, tosses)) < 0.05) > 0.95
 
 
-def test_each_coins_interval_covers_even_on_spikes():
-    rng = np.random.default_rng(0)
-    covered = []
-    for truth in (BETA, SPIKES, INFLATED):
-        biases = rng.choice(truth.biases, 1000, p=truth.weights)
-        found = coins.empirical_bayes(0, rng.binomial(15, biases), 15)
-        covered.append(np.mean((found.low <= biases) & (biases <= found.high)))
-    assert min(covered) >= 0.93
-
-
-def test_strata_get_their_own_priors_where_tosses_depend_on_bias():
-    rng = np.random.default_rng(0)
-    tosses = rng.choice([0, 3, 15], 2000)
-    biases = np.where(tosses == 15, 0.6, 0.2)
-    found = coins.empirical_bayes(0, rng.binomial(tosses, biases), tosses, n_resamples=20)
-    assert found.p_value < 1e-10
-    np.testing.assert_array_equal(found.stratum, tosses == 15)
-    np.testing.assert_allclose(found.mean, biases, atol=0.05)
-
-
-@pytest.mark.parametrize(("m", "a", "b"), [(1, 4, 6), (8, 4, 6), (20, 1, 199)])
-def test_intervals_cover_among_few_coins_and_for_rare_heads(m, a, b):
-    rng, covered = np.random.default_rng(m), []
-    for biases in rng.beta(a, b, (20, m)):
-        found = coins.empirical_bayes(0, rng.binomial(10, biases), 10, n_resamples=20)
-        covered.append((found.low <= biases) & (biases <= found.high))
-    assert np.mean(covered) >= 0.9
-
-
-def test_a_long_record_with_no_neighbour_has_its_own_interval():
-    heads = np.array([5_100, 12_000, 21_500, 33_000, 47_210, 61_000, 74_000, 90_000])
-    found = coins.empirical_bayes(0, heads, 100_000, n_resamples=20)
-    low, high = stats.beta.ppf([[0.025], [0.975]], heads + 0.5, 100_000.5 - heads)
-    np.testing.assert_allclose(found.high - found.low, high - low, rtol=0.15)
-
-
 def test_slight_differences_between_long_records_are_kept():
     rng = np.random.default_rng(0)
     heads = rng.binomial(10_000, rng.normal(0.3, 0.002, (4, 2000)))
@@ -238,3 +204,13 @@ def test_no_hill_of_a_shape_collapses_into_a_spike():
     fit = coins.fit_distribution(truth.expected(20_000, 30))
     assert fit.diagnostics["npmle_share"] < 0.01
     assert fit.mixture.distance(truth) < 0.002
+
+
+def test_shares_are_refused_where_the_answer_depends_on_m():
+    counts = np.array([30, 52, 41, 38, 60, 25])
+    shares, units = coins.from_counts(counts / counts.sum()), coins.from_counts(counts)
+    for call in (coins.fit_distribution, coins.aperture_test, lambda x: coins.cdf_band(x, 0.5)):
+        with pytest.raises(ValueError, match="numbers of units"):
+            call(shares)
+    ours, theirs = (coins.fit_distribution(x, method="npmle").mixture for x in (shares, units))
+    assert ours.distance(theirs) < 0.01

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 from bench.coins_optimum import shortfall
+from bench.worlds import coins as worlds
 from jaxmix import Status, coins
 
 pytestmark = pytest.mark.usefixtures("optimized")
@@ -180,3 +181,29 @@ def test_goodness_of_fit_asks_for_a_mixture():
     data = coins.from_counts([30, 20, 25, 10])
     with pytest.raises(ValueError, match=r"such as fit\.mixture"):
         coins.goodness_of_fit(data, coins.fit(data, 1))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("heads", "k"), [(7, 3), (0, 3), (0, 4)])
+def test_coins_that_all_agree_are_one_spike(heads, k, method):
+    fit = coins.fit(coins.histogram([heads] * 50, 7), k, method=method)
+    assert fit.status == Status.FEWER_COMPONENTS
+    assert (fit.mixture.weights[0], fit.mixture.biases[0]) == (1, heads / 7)
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_the_maximum_is_global_where_k_coins_do_not_fit(k):
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        tosses = np.ceil(rng.lognormal(7, 2, 200)).astype(int)
+        rows = rng.binomial(tosses, special.expit(rng.normal(-5, 1.5, 200))), tosses, np.ones(200)
+        mixture = coins.fit(coins.histogram(*rows), k).mixture
+        reached = worlds.em_step(mixture.weights, mixture.biases, *rows)[0]
+        assert reached > worlds.best_of_starts(rng, k, *rows, n_starts=20) - 0.01
+
+
+def test_shares_give_the_fit_of_their_counts():
+    truth = coins.Mixture([0.01, 0.99], [0.45, 0.5])
+    fit = coins.fit(truth.expected(1, 6), 2)
+    assert fit.status == Status.OK
+    assert fit.mixture.distance(truth) < 1e-4
