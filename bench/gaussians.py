@@ -37,7 +37,7 @@ def accuracy(*cells):
                     errors.append([mixture.distance(truth) for mixture in fits])
                     if m >= 1000 * d:
                         mle = gaussians.fit(data, method="mle")
-                        gaps.append(em_from_truth(truth, x) - mle.log_likelihood)
+                        gaps.append(em_from_truth(truth, x)[1] - mle.log_likelihood)
                 ratios[kind, d, m] = np.divide(*np.median(errors, axis=0))
 
     name = "; ".join(f"d={d}, m={m:,}" for d, m, _ in cells)

@@ -8,6 +8,8 @@ from scipy.stats import ortho_group
 from bench.harness import UnavailableError
 from jaxmix import gaussians
 
+_MOST_STEPS = 20_000
+
 KINDS = (
     "separated",
     "overlapping",
@@ -69,26 +71,35 @@ def as_mixture(model):
     return gaussians.Mixture(model.weights_, model.means_, model.covariances_)
 
 
-def em_from_truth(truth, x):
-    """The log-likelihood that plain EM reaches, once a step gains less than 1e-4 nats."""
-    x = np.ascontiguousarray(x.T)
-    components, last = (
-        list(zip(truth.weights, truth.means, truth.covariances, strict=True)),
-        -np.inf,
-    )
-    while True:
+def em_from_truth(truth, x, counts=1.0, tolerance=1e-4):
+    """The mixture and log-likelihood that plain EM reaches, once a step gains so few nats.
+
+    None if a component collapses onto tied values or too few points.
+    """
+    x, counts = np.ascontiguousarray(x.T), np.broadcast_to(counts, len(x))
+    components, last = (truth.weights, truth.means, truth.covariances), -np.inf
+    for _ in range(_MOST_STEPS):
         joint = []
-        for weight, mean, covariance in components:
+        for weight, mean, covariance in zip(*components, strict=True):
             whitening = np.linalg.inv(np.linalg.cholesky(2 * np.pi * covariance))
             z = whitening @ (x - mean[:, None])
             joint.append(
-                np.log(weight * np.linalg.det(whitening)) - np.pi * np.einsum("ij,ij->j", z, z)
+                np.log(weight * np.diag(whitening).prod()) - np.pi * np.einsum("ij,ij->j", z, z)
             )
         rows = np.logaddexp(*joint)
-        if not rows.sum() - last >= 1e-4:
-            return rows.sum()
-        components, last = [], rows.sum()
-        for chance in np.exp(joint - rows):
-            mean = x @ chance / chance.sum()
+        reached = components, counts @ rows
+        if not reached[1] - last >= tolerance:
+            break
+        parts, last = [], reached[1]
+        for units, own in zip(counts * np.exp(joint - rows), truth.covariances, strict=True):
+            if units.sum() < len(x) + 0.5:
+                return None
+            mean = x @ units / units.sum()
             centred = x - mean[:, None]
-            components.append((chance.mean(), mean, centred * chance @ centred.T / chance.sum()))
+            covariance = centred * units @ centred.T / units.sum()
+            ratios = np.linalg.eigvals(np.linalg.solve(own, covariance)).real
+            if ratios.min() < 1e-8 * max(1, 1e-4 * ratios.max()):
+                return None
+            parts.append((units.sum() / counts.sum(), mean, covariance))
+        components = tuple(map(np.array, zip(*parts, strict=True)))
+    return gaussians.Mixture(*reached[0]), reached[1]
