@@ -12,6 +12,7 @@ from jax import Array
 from jaxmix._core.display import Page
 from jaxmix._core.layouts import by_row, public_name, spread_out
 from jaxmix._core.records import Record, label, static
+from jaxmix._core.text import counted
 
 M = TypeVar("M")
 T = TypeVar("T")
@@ -109,14 +110,21 @@ class Fit(Outcome, Generic[M]):
                     log_likelihood=likelihoods,
                     status=names,
                 ),
+                *self._set_aside(),
                 _verdict(self.status),
             ]
         return [
             f"Fit of {mixture._title()}",
             *mixture._components(self.items),
+            *self._set_aside(),
             f"Log-likelihood: {self.log_likelihood:,.2f}",
             _verdict(self.status),
         ]
+
+    def _set_aside(self) -> list[str]:
+        """A line on the units that the estimate leaves out, if there are any."""
+        units = np.nansum(self.diagnostics.get("outliers", 0))
+        return [f"Set aside as far from every component: {counted(units, 'unit')}"] if units else []
 
 
 def fit_status(weights: Array, converged: Array | bool = True) -> Array:

@@ -17,6 +17,8 @@ from jaxmix.numerics.definite import Inverted, invert
 from jaxmix.numerics.quadrics import pack, unpack
 from jaxmix.numerics.quasi_newton import Slope, Stopping, ascend
 
+LAST_RESORT = 1e4  # nats a unit off a spike on a few points, which then wins only if alone
+
 
 class Peak(NamedTuple):
     """Where a climb ended."""
@@ -26,23 +28,40 @@ class Peak(NamedTuple):
     """Its `log_joint_forms`, kept because every inversion adds a loop to compile."""
     value: Array
     """The penalised log-likelihood of one unit; -inf if there was no climb."""
+    credit: Array
+    """The value to compare peaks by, which is less for a spike."""
     correction: Array
     steps: Array
     converged: Array
 
+    def beats(self, other: "Peak", margin: Array | float = 0.0) -> Array:
+        """By credit. But of two spikes, the one that is tied in more directions is the truer."""
+        losses = jnp.stack([self.value - self.credit, other.value - other.credit])
+        spikes = jnp.all((losses > 0) & (losses < LAST_RESORT / 2))
+        return jnp.where(spikes, self.value - other.value, self.credit - other.credit) > margin
+
+    def floor_share(self, floor: Array) -> Array:
+        """For each component, the floor's share of its variance, summed over its axes."""
+        return (
+            -2 * floor * jnp.trace(self.forms[:, 1:, 1:], axis1=1, axis2=2) / self.mixture.weights
+        )
+
     def on_floor(self, floor: Array) -> Array:
         """For each component, whether the floor is most of its variance in some direction."""
-        precisions = -2 * self.forms[:, 1:, 1:]
-        return floor * jnp.trace(precisions, axis1=1, axis2=2) > self.mixture.weights / 2
+        return self.floor_share(floor) > 0.5
 
-    def is_spike(self, m: Array, floor: Array) -> Array:
-        """Whether one component sits on too few points, or on tied values, to have a covariance."""
-        too_few = self.mixture.weights.min() * m < self.mixture.dimension + 0.5
-        return too_few | (self.on_floor(floor).sum() == 1)
+    def is_spike(self, floor: Array) -> Array:
+        """Whether just one component has no spread in some direction, as on tied values."""
+        return self.on_floor(floor).sum() == 1
 
     def is_light(self, m: Array) -> Array:
-        """Whether a spike here would be chance. One on many tied values is in the data."""
-        return self.mixture.weights.min() * m < 5 * (self.mixture.dimension + 1)
+        """For each component, whether it has so few points that they may lie together by chance."""
+        return self.mixture.weights * m < 5 * (self.mixture.dimension + 1)
+
+    def is_chance(self, m: Array, floor: Array) -> Array:
+        """Whether a component has too few points for a covariance, or is a light spike."""
+        too_few = self.mixture.weights.min() * m < self.mixture.dimension + 0.5
+        return too_few | (self.is_spike(floor) & jnp.any(self.on_floor(floor) & self.is_light(m)))
 
 
 def _slope(point: Array, cloud: Cloud, totals: Array, prior: Prior) -> Slope:
@@ -80,4 +99,5 @@ def climb(
     top = ascend(_slope, start, correction, stop, cloud, totals, prior, compact=cloud.n_blocks == 1)
     mixture = maximize(unpack(top.point), totals / m, prior)
     forms = log_joint_forms(mixture)
-    return Peak(mixture, forms, top.slope.value, top.correction, top.steps, top.converged)
+    value = top.slope.value
+    return Peak(mixture, forms, value, value, top.correction, top.steps, top.converged)

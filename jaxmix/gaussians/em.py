@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.mixture import Mixture
-from jaxmix.numerics.definite import Inverted, invert, product
+from jaxmix.numerics.definite import Inverted, invert, product, traced_once
 from jaxmix.numerics.elementary import log
 from jaxmix.numerics.quadrics import bordered, gram, outer, quadratic, total
 
@@ -31,6 +31,7 @@ class Prior(NamedTuple):
     target: Array
 
 
+@traced_once
 def log_joint_forms(mixture: Mixture, inverted: Inverted | None = None) -> Array:
     """log w_j N(z; μ_j, Σ_j) for each component, as quadratic functions of z."""
     precisions, log_dets = inverted or invert(mixture.covariances)
@@ -45,10 +46,16 @@ def log_odds(forms: Array) -> Array:
     return forms[0] - forms[1]
 
 
+@traced_once
 def _logistic(t: Array) -> tuple[Array, Array]:
     """1 / (1 + e^-t) and log(1 + e^t), from one exponential."""
     small = jnp.exp(-jnp.abs(t))
     return jnp.where(t > 0, 1.0, small) / (1 + small), jnp.maximum(t, 0.0) + log(1 + small)
+
+
+def log_sum(a: Array, b: Array) -> Array:
+    """log(e^a + e^b)."""
+    return jnp.maximum(a, b) + _logistic(-jnp.abs(a - b))[1]
 
 
 def expect(cloud: Cloud, odds: Array, tied: Array) -> tuple[Array, Array]:
@@ -69,6 +76,7 @@ def expect(cloud: Cloud, odds: Array, tied: Array) -> tuple[Array, Array]:
     return jax.lax.cond(tied, lambda: cloud.sum(flat), lambda: cloud.sum(curved))  # type: ignore[no-any-return]
 
 
+@traced_once
 def maximize(first: Array, totals: Array, prior: Prior) -> Mixture:
     """The M-step, from the first component's share of the totals of one unit."""
     sums = jnp.stack([first, totals - first])
@@ -85,6 +93,7 @@ def maximize(first: Array, totals: Array, prior: Prior) -> Mixture:
     )
 
 
+@traced_once
 def penalty(weights: Array, inverted: Inverted, prior: Prior) -> Array:
     """Minus the log prior up to a constant, for which `maximize` is exact."""
     precisions, log_dets = inverted
@@ -99,8 +108,7 @@ def log_likelihood(cloud: Cloud, mixture: Mixture) -> Array:
     first, second = log_joint_forms(two.replace(weights=jnp.maximum(two.weights, 1e-300)))
 
     def sums(z: Array, counts: Array) -> Array:
-        a, b = quadratic(first, z), quadratic(second, z)
-        rows = jnp.maximum(a, b) + _logistic(-jnp.abs(a - b))[1]
+        rows = log_sum(quadratic(first, z), quadratic(second, z))
         return total(jnp.where(counts > 0, counts * rows, 0.0))
 
     return cloud.sum(sums)

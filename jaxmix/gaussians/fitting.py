@@ -1,7 +1,7 @@
 """Fitting one or two Gaussians: the methods, and what they share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxmix._core.entry import check_data, entry
-from jaxmix._core.faults import check_choice, check_level, check_size
+from jaxmix._core.faults import Fault, check_choice, check_level, check_size
 from jaxmix._core.results import Fit, Status, fail, fit_status
 from jaxmix.gaussians.cloud import BLOCK, Cloud
 from jaxmix.gaussians.data import MAX_K, Points
 from jaxmix.gaussians.em import log_likelihood
 from jaxmix.gaussians.isotropic import isotropic_position, one_gaussian
-from jaxmix.gaussians.maximum import Settings, fit_maximum
+from jaxmix.gaussians.maximum import RESOLVED, Settings
 from jaxmix.gaussians.mixture import Mixture, check_dimension, count_parameters
 from jaxmix.gaussians.moments import fit_moments
-from jaxmix.gaussians.outliers import peel
+from jaxmix.gaussians.outliers import Answer, fit_tame
 from jaxmix.gaussians.projections import fit_projections
 from jaxmix.numerics.devices import in_turn
 from jaxmix.numerics.precision import is_concrete, tracing
@@ -26,6 +26,8 @@ from jaxmix.numerics.precision import is_concrete, tracing
 METHODS = ("regularized", "mle", "moments", "projections")
 COVARIANCES = ("full", "tied")
 
+_FLOOR = 1e-10  # the climb subtracts sums of order 1, and needs six digits of what is left
+_LEAST_MOMENT = 1e-15  # all that the moments resolve
 _SIZES = (BLOCK, 2**14, 2**17, 2**19, 2**20)
 
 ClosedForm = Callable[..., Mixture]
@@ -52,7 +54,7 @@ def fit(
     init: Mixture | None = None,
     tolerance: float = 1e-4,
     max_steps: int = 1000,
-    floor: float = 1e-10,
+    floor: float | None = None,
     seed: int = 0,
 ) -> Fit[Mixture]:
     """Fit two Gaussians, however much they overlap; or with k=1, the mean and covariance.
@@ -61,14 +63,16 @@ def fit(
         data: from `points`, or a batch of such data sets.
         k: 1 or 2.
         method: `"regularized"` is `"mle"` with the covariances shrunk towards each other as far as
-            the data allow, and at most five wild points set aside. `"mle"` is the best local
+            the data allow, and wild points set aside. `"mle"` is the best local
             maximum of the likelihood. `"moments"` is Pearson's method along one direction, lifted
             to the others. `"projections"` is the algorithm of Kalai, Moitra and Valiant.
         covariance: `"full"`, or `"tied"` for one that both components share.
-        init: two components to climb from, in place of the search for starts.
+        init: two components to climb from, in place of the search for starts. The search still
+            runs if they lead to no more than chance would give.
         tolerance: stop when a step promises to gain fewer nats than this, over all the data.
         max_steps: the most passes over the data in the last climb.
-        floor: each covariance is at least this multiple of that of the data.
+        floor: each covariance is at least this multiple of that of the data. By default only a
+            component with no spread, as on tied values, is held up: to 1e-10.
         seed: picks the random direction of `"projections"`.
 
     >>> from jaxmix.gaussians import points
@@ -79,7 +83,8 @@ def fit(
     k = check_size("k", k, most=MAX_K)
     check_choice("method", method, METHODS)
     check_choice("covariance", covariance, COVARIANCES)
-    check_level("floor", floor)
+    if floor is not None:
+        check_level("floor", floor)
     if not tolerance > 0:
         raise ValueError(f"tolerance must be positive, not {tolerance!r}")
     if init is not None and not (isinstance(init, Mixture) and init.k == k):
@@ -96,10 +101,11 @@ def fit(
     }
     steps = check_size("max_steps", max_steps)
     shrunk = method == "regularized" and not tied and k > 1
-    stopping = float(tolerance), steps, float(floor)
-    values = method == "regularized", shrunk, tied, *stopping
-    settings = Settings._make(map(np.asarray, values))
     closed_form = _fit_single if k == 1 else closed_forms.get(method)
+    least = floor or (_LEAST_MOMENT if closed_form else _FLOOR)
+    stopping = float(tolerance), steps, float(least), floor is None
+    values = method == "regularized" and k > 1, shrunk, tied, *stopping
+    settings = Settings._make(map(np.asarray, values))
     result = _fit(_widened(data), k, closed_form, init, settings)
     if is_concrete(result) and not np.ndim(result.status):
         _explain(data, k, result)
@@ -110,7 +116,7 @@ def fit(
 class _Unshrunk:
     """The default with its covariances left free. Equal ones share a compilation."""
 
-    stopping: tuple[float, int, float]
+    stopping: tuple[float, int, float, bool]
 
     def __call__(self, data: Points) -> Fit[Mixture]:
         settings = Settings._make(map(np.asarray, (True, False, False, *self.stopping)))
@@ -143,7 +149,13 @@ def _explain(data: Points, k: int, result: Fit[Mixture]) -> None:
     raise DependentColumnError(column, constant=values.min() == values.max())
 
 
-@entry()
+def _unit_faults(data: Points, settings: Settings, **_: Any) -> Iterator[Fault]:
+    """The default weighs evidence, which takes the number of units. No other method does."""
+    for fault in data.unit_faults():
+        yield fault._replace(found=fault.found & settings.regularized)
+
+
+@entry(faults=_unit_faults)
 def _fit(
     data: Points, k: int, closed_form: ClosedForm | None, init: Mixture | None, settings: Settings
 ) -> Fit[Mixture]:
@@ -157,26 +169,28 @@ def _fit(
 def _fit_one(
     k: int, closed_form: ClosedForm | None, data: Points, init: Mixture | None, settings: Settings
 ) -> Fit[Mixture]:
-    raw = Cloud.of(data)
+    few, m = data.max_k < k, data.m
     if closed_form:
-        position = isotropic_position(raw)
+        answer = _in_closed_form(Cloud.of(data), closed_form, settings.floor, m)
     else:
-        position, peeled = peel(raw, wanted=settings.regularized)
-    cloud = position.apply(raw).stored()
-    unanswerable = (position.dependent >= 0) | (data.max_k < k)
+        # Shares are counted in the least of them, so that "mle" ignores their scale.
+        least = jnp.min(jnp.where(data.counts > 0, data.counts, jnp.inf))
+        unit = jnp.where(
+            settings.regularized, 1.0, jnp.minimum(jnp.maximum(least, m / RESOLVED), 1)
+        )
+        answer = fit_tame(Cloud.of(data.replace(counts=data.counts * ~few / unit)), init, settings)
+        answer = answer._replace(log_likelihood=answer.log_likelihood * unit)
 
-    diagnostics: dict[str, Any] = {}
-    if closed_form:
-        mixture, converged = closed_form(cloud, floor=settings.floor), jnp.array(True)
-    else:
-        start = None if init is None else position.to_isotropic(init)
-        usable = cloud.without(unanswerable)
-        peak, diagnostics = fit_maximum(usable, position, start, settings, peeled)
-        mixture, converged = peak.mixture, peak.converged
-
-    total = log_likelihood(cloud, mixture) - data.m * position.log_volume
-    mixture = position.to_units(mixture).in_order()
+    mixture, total, converged, diagnostics = answer
     diagnostics["n_parameters"] = count_parameters(k, data.dimension, tied=settings.tied)
-    diagnostics["dependent_column"] = position.dependent
-    result = Fit(mixture, total, fit_status(mixture.weights, converged), diagnostics)
-    return fail(result, unanswerable, Status.NOT_IDENTIFIED)
+    result = Fit(mixture.in_order(), total, fit_status(mixture.weights, converged), diagnostics)
+    return fail(result, few | (diagnostics["dependent_column"] >= 0), Status.NOT_IDENTIFIED)
+
+
+def _in_closed_form(raw: Cloud, closed_form: ClosedForm, floor: Any, m: Any) -> Answer:
+    position = isotropic_position(raw)
+    cloud = position.apply(raw).stored()
+    mixture = closed_form(cloud, floor=floor)
+    total = log_likelihood(cloud, mixture) - m * position.log_volume
+    diagnostics = {"dependent_column": position.dependent}
+    return Answer(position.to_units(mixture), total, jnp.array(True), diagnostics)

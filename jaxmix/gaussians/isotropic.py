@@ -1,5 +1,6 @@
 """Isotropic position: z = B⁻¹(x - μ) has mean 0 and covariance I, where BBᵀ is that of x."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxmix.numerics.definite import factor, product
 # A column is dependent if the earlier ones leave less than this share of its variance.
 _DEPENDENT = 1e-10
 _JITTER = 1e-14  # keeps the map finite while a wild point dwarfs the rest
+_SURPRISE = 15.0  # nats; not even 10^7 Gaussian points are then likely to hold a far one
 
 
 class Position(NamedTuple):
@@ -58,9 +60,19 @@ def isotropic_position(raw: Cloud) -> Position:
     varies = jnp.diag(covariance) > 0
     scale = jnp.sqrt(jnp.where(varies, jnp.diag(covariance), 1.0))
     lower, inverse = factor(covariance / jnp.outer(scale, scale) + _JITTER * jnp.eye(len(mean)))
-    free = varies & (jnp.diag(lower) ** 2 > _DEPENDENT)
-    dependent = jnp.where(free.all(), -1, jnp.argmin(free))
+    dependent = dependent_column(lower * varies[:, None])
     return Position(origin + mean, scale[:, None] * lower, inverse / scale[None], dependent)
+
+
+def dependent_column(lower: Array) -> Array:
+    """The first column that follows from earlier ones, or -1, given the covariance's factor."""
+    free = jnp.diag(lower) ** 2 > _DEPENDENT * jnp.sum(lower**2, axis=1)
+    return jnp.where(free.all(), -1, jnp.argmin(free))
+
+
+def far(d: int) -> float:
+    """A χ² of d degrees exceeds this with chance below e^-15 (Laurent and Massart, 2000)."""
+    return d + 2 * math.sqrt(d * _SURPRISE) + 2 * _SURPRISE
 
 
 def one_gaussian(d: int) -> Mixture:

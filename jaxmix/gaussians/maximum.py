@@ -6,19 +6,25 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmix.gaussians.climb import Peak, climb
+from jaxmix.gaussians.climb import Peak, climb, no_correction
 from jaxmix.gaussians.cloud import Cloud
 from jaxmix.gaussians.em import Prior, log_odds
 from jaxmix.gaussians.isotropic import Position
+from jaxmix.gaussians.leads import beyond_sample, on_sample
 from jaxmix.gaussians.mixture import Mixture
-from jaxmix.gaussians.outliers import unexplained
-from jaxmix.gaussians.race import Peaks
-from jaxmix.gaussians.search import search
+from jaxmix.gaussians.race import MAX_STEPS, Peaks, Rules, credited
+from jaxmix.gaussians.search import by_chance, gain_over_one, is_sampled, search
 from jaxmix.gaussians.shrinkage import BALANCE, confusion, shrink
 from jaxmix.numerics.lanes import select
 from jaxmix.numerics.quasi_newton import Stopping
 
-_RESOLVED = 1e7  # past this many units, rounding would keep a climb from meeting its tolerance
+RESOLVED = 1e7  # past this many units, rounding would keep a climb from meeting its tolerance
+# Heavy tails are no second group, yet they reward a second covariance with up to 0.2 nats a unit.
+_SHAPE = 0.1  # the share of such a gain that counts as evidence
+_LOOKING = 8.0  # nats by which a tight component must win, for the many places it might have been
+
+# The climbs that follow those from `on_sample`, which are numbered below 0.
+_TIED, _FULL, _FAR, _LAST = range(4)
 
 
 class Settings(NamedTuple):
@@ -30,53 +36,94 @@ class Settings(NamedTuple):
     tolerance: Array
     max_steps: Array
     floor: Array
+    lifted: Array
+    """Whether the floor is kept only for a component that has no spread of its own."""
 
 
-class _Draft(NamedTuple):
-    """What the last climb needs."""
-
-    start: Peak
-    prior: Prior
+class Maximum(NamedTuple):
+    peak: Peak
+    tied: Mixture
+    """The best fit with one covariance."""
     shrinkage: Array
-    wild: Array
+    evidence: Array
 
 
-def _prepare(
-    cloud: Cloud, position: Position, init: Mixture | None, settings: Settings, peeled: Array
-) -> _Draft:
-    """Search without the suspect rows, choose the prior, and judge which rows are wild."""
-    regularized, tied = settings.regularized, settings.tied
-    m, d = cloud.counts.sum(), cloud.dimension
-    prior = Prior(settings.floor, tied, regularized * BALANCE / m, jnp.zeros(()), jnp.eye(d))
+class _Progress(NamedTuple):
+    job: Array
+    peaks: Peaks
+    trusted: Array
+    last: Peak
+    shrinkage: Array
 
-    def attempt(state: tuple[_Draft, Array]) -> tuple[_Draft, Array]:
-        suspects, left = state[0].wild, state[1]
-        # In a batch, a member that is done gets no data, so that it costs nothing.
-        tame = cloud.without(suspects | (left == 0))
-        peaks = search(tame, position, prior, init, settings.tolerance)
-        best = select(jnp.isfinite(peaks.full.value), peaks.full, peaks.tied)
-        chosen = select(settings.shrunk, shrink(peaks, prior, m), (best, prior, 1.0 * tied))
-        wild = regularized & unexplained(cloud, chosen[0], suspects)
-        # A wild point that the search took in has bent its peaks, so it gets one more try.
-        return _Draft(*chosen, wild), jnp.where(jnp.any(wild & ~suspects), left - 1, 0)
 
-    blank = _Draft(Peaks.none(d).full, prior, jnp.zeros(()), peeled)
-    return jax.lax.while_loop(lambda state: state[1] > 0, attempt, (blank, jnp.array(2)))[0]
+def _evidence(peaks: Peaks, m: Array) -> Array:
+    """The nats, beyond chance, that speak for two groups and not for one."""
+    d = peaks.tied.mixture.dimension
+    tied, full = (m * gain_over_one(peak.credit, d) for peak in peaks)
+    shape = _SHAPE * (full - 2 * by_chance(d, tied=False))
+    return jnp.fmax(tied - by_chance(d, tied=True), shape)
 
 
 def fit_maximum(
-    cloud: Cloud, position: Position, init: Mixture | None, settings: Settings, peeled: Array
-) -> tuple[Peak, dict[str, Array]]:
-    """The best peak for an isotropic cloud, whose `peeled` rows are suspected of being wild."""
-    start, prior, shrinkage, wild = _prepare(cloud, position, init, settings, peeled)
-    prior = prior._replace(balance=prior.balance * confusion(start.mixture))
-    tame = cloud.without(wild)
-    tolerance = settings.tolerance / jnp.minimum(cloud.counts.sum(), _RESOLVED)
-    stop = Stopping(tolerance, settings.max_steps)
-    peak = climb(tame, tame.totals(), log_odds(start.forms), prior, stop, start.correction)
-    return peak, {
-        "steps": peak.steps,
-        "shrinkage": shrinkage,
-        "outliers": jnp.sum(cloud.counts * wild),
-        "on_floor": peak.on_floor(prior.floor).any(),
-    }
+    cloud: Cloud, position: Position, init: Mixture | None, settings: Settings
+) -> Maximum:
+    """The best peak for an isotropic cloud.
+
+    One loop makes every climb after the search, since each `climb` takes seconds to compile.
+    """
+    m, d, tied = cloud.counts.sum(), cloud.dimension, settings.tied
+    prior = Prior(
+        settings.floor, tied, settings.regularized * BALANCE / m, jnp.zeros(()), jnp.eye(d)
+    )
+    found = search(cloud, position, prior, init)
+    leads, promising = on_sample(cloud, found, position, thorough=~settings.regularized)
+    outside, missed = beyond_sample(cloud, found)
+    whole = sampled = cloud.totals()
+    if is_sampled(cloud):
+        sampled = cloud._replace(used=found.blocks * promising.any()).totals()
+
+    def following(job: Array | int, trusted: Array) -> Array:
+        again = missed | ~trusted
+        wanted = jnp.append(promising, jnp.stack([again, again & ~tied, missed, True, True]))
+        return jnp.argmax(wanted & (jnp.arange(len(wanted)) - len(leads) > job)) - len(leads)
+
+    def once(old: _Progress) -> _Progress:
+        job, peaks = old.job, old.peaks
+        start, chosen, shrinkage = select(
+            settings.shrunk, shrink(peaks, prior, m), (peaks.best(), prior, 1.0 * tied)
+        )
+        chosen = chosen._replace(balance=chosen.balance * confusion(start.mixture))
+        is_tied, is_last, is_lead = tied | (job == _TIED), job == _LAST, job < 0
+        # A full peak that barely beat the tied one on a sample may fit noise: free the tied one.
+        known = log_odds(peaks.tied.forms), log_odds(select(old.trusted, *peaks[::-1]).forms)
+        later = jnp.stack([*known, outside, log_odds(start.forms)])
+        odds = jnp.concatenate([leads, later])[job + len(leads)]
+        learned = select(job == _TIED, peaks.tied.correction, no_correction(d))
+
+        # Rough peaks will do to choose among them, and to judge what freeing gains.
+        rough = jnp.where(is_lead, Rules().tolerance, 0.02 * d * d)
+        nats = jnp.where(is_last | (job == _TIED), settings.tolerance, rough)
+        steps = jnp.where(is_last, settings.max_steps, MAX_STEPS) * (job <= _LAST)
+        totals = select(is_lead, sampled, whole)
+        rival = select(is_tied, *peaks)
+        pace = jnp.where(is_lead, rival.credit, -jnp.inf)
+        stop = Stopping(nats / jnp.minimum(totals[0, 0], RESOLVED), steps, pace)
+        own = cloud._replace(used=jnp.where(is_lead, found.blocks, cloud.used))
+        rules = select(is_last, chosen, prior._replace(tied=is_tied))
+        peak = climb(own, totals, odds, rules, stop, select(is_last, start.correction, learned))
+        peak = credited(peak, own, totals[0, 0], prior.floor, wanted=~is_tied & (job < _LAST))
+
+        # Even "mle" gives up no sound maximum for a chance cluster that is barely higher.
+        lighter = peak.is_light(totals[0, 0]).any() & ~rival.is_light(totals[0, 0]).any()
+        price = is_lead * (settings.regularized | lighter) * _LOOKING / totals[0, 0]
+        wins = (job == _TIED) | (job == _FULL) | (~is_last & peak.beats(rival, price))
+        peaks = Peaks(
+            select(wins & is_tied, peak, peaks.tied), select(wins & ~is_tied, peak, peaks.full)
+        )
+        trusted = old.trusted | (wins & is_lead)
+        return _Progress(following(job, trusted), peaks, trusted, peak, shrinkage)
+
+    first = following(-len(leads) - 1, found.trusted)
+    start = _Progress(first, found.peaks, found.trusted, found.peaks.full, jnp.zeros(()))
+    end = jax.lax.while_loop(lambda state: state.job <= _LAST, once, start)
+    return Maximum(end.last, end.peaks.tied.mixture, end.shrinkage, _evidence(end.peaks, m))

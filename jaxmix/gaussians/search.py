@@ -2,45 +2,85 @@
 
 import math
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmix.gaussians.climb import Peak, climb, no_correction
 from jaxmix.gaussians.cloud import BLOCK, Cloud
-from jaxmix.gaussians.em import Prior, log_odds
+from jaxmix.gaussians.em import Prior
 from jaxmix.gaussians.isotropic import Position
-from jaxmix.gaussians.mixture import Mixture
-from jaxmix.gaussians.race import MAX_STEPS, Peaks, Rules, race
+from jaxmix.gaussians.mixture import Mixture, count_parameters
+from jaxmix.gaussians.race import Peaks, Rules, race
+from jaxmix.gaussians.seldom import only_if
 from jaxmix.gaussians.starts import find_starts, given_starts
+from jaxmix.gaussians.tight import bin_of
 from jaxmix.numerics.definite import invert
 from jaxmix.numerics.lanes import select
 from jaxmix.numerics.quadrics import total
-from jaxmix.numerics.quasi_newton import Stopping
 
 _ROWS_PER_DIMENSION = 200
 _MOST_BLOCKS = 128
 
+_Sampling = tuple[Array, Array, Peaks, Array, Array]
 
-def search(
-    cloud: Cloud, position: Position, prior: Prior, init: Mixture | None, tolerance: Array
-) -> Peaks:
-    """Race on the bins of a line, on all of a small cloud, or on a sample of a large one."""
+
+class Found(NamedTuple):
+    peaks: Peaks
+    blocks: Array
+    """Of the sample that the peaks belong to."""
+    trusted: Array
+    """Whether to trust the full peak. One that barely beats the tied on a sample may fit noise."""
+    searched: Array
+    """False if the peaks come from the user's start."""
+
+
+def gain_over_one(value: Array, d: int) -> Array:
+    """What a log-likelihood of one unit of isotropic data gains over that of one Gaussian."""
+    return value + d * math.log(2 * math.pi * math.e) / 2
+
+
+def by_chance(d: int, *, tied: Array | bool) -> Any:
+    """Nats that a second Gaussian seldom gains by chance: 1.5 for each free parameter, and 5."""
+    return 5 + 1.5 * (count_parameters(2, d, tied=tied) - count_parameters(1, d, tied=tied))
+
+
+def _first_sample(cloud: Cloud) -> int:
+    return 2 + _ROWS_PER_DIMENSION * cloud.dimension // BLOCK
+
+
+def is_sampled(cloud: Cloud) -> bool:
+    return cloud.dimension > 1 and _first_sample(cloud) < cloud.n_blocks
+
+
+def search(cloud: Cloud, position: Position, prior: Prior, init: Mixture | None) -> Found:
+    """Race on the bins of a line, on all of a small cloud, or on a sample of a large one.
+
+    A start of the user's replaces that, if it leads to two components that are more than chance.
+    A degenerate one leads nowhere, or to a saddle where both components are the same.
+    """
+    d, yes = cloud.dimension, jnp.array(True)
+    sketch, blocks = _binned(cloud) if d == 1 else cloud, jnp.asarray(cloud.used, jnp.int32)
 
     def race_on(sketch: Cloud, rules: Rules) -> Peaks:
         return race(sketch, find_starts(sketch, position), prior, rules)
 
-    if init is not None:
-        sketch = _binned(cloud) if cloud.dimension == 1 else cloud
-        return race(sketch, given_starts(init), prior, Rules())
-    if cloud.dimension == 1:
-        return race_on(_binned(cloud), Rules())
-    first = 2 + _ROWS_PER_DIMENSION * cloud.dimension // BLOCK
-    if first >= cloud.n_blocks:
-        return race_on(cloud, Rules())
-    peaks, trusted = _race_on_samples(cloud, first, race_on)
-    return select(trusted, peaks, _free_tied(cloud, peaks.tied, prior, tolerance, wanted=~trusted))
+    def afresh() -> Found:
+        if is_sampled(cloud):
+            return Found(*_race_on_samples(cloud, _first_sample(cloud), race_on), yes)
+        return Found(race_on(sketch, Rules()), blocks, yes, yes)
+
+    if init is None:
+        return afresh()
+    given = Found(race(sketch, given_starts(init), prior, Rules()), blocks, yes, ~yes)
+    best, m = given.peaks.best(), cloud.counts.sum()
+    gain = gain_over_one(best.credit, d)
+    sound = (gain * m > by_chance(d, tied=prior.tied)) & (
+        best.value > given.peaks.tied.value - 1 / m
+    )
+    other = only_if(~sound, afresh, given)
+    return select(best.credit > other.peaks.best().credit, given, other)
 
 
 def _binned(cloud: Cloud) -> Cloud:
@@ -49,9 +89,8 @@ def _binned(cloud: Cloud) -> Cloud:
 
     def sums(z: Array, counts: Array) -> Array:
         y = z[0]
-        place = ((y / (2 + jnp.abs(y)) + 1) * bins / 2).astype(jnp.int32).clip(0, bins - 1)
         terms = jnp.stack([counts, counts * y, counts * y * y], axis=1)
-        return jnp.zeros((bins, 3)).at[place].add(terms, mode="promise_in_bounds")
+        return jnp.zeros((bins, 3)).at[bin_of(y, bins)].add(terms, mode="promise_in_bounds")
 
     counts, first, second = cloud.sum(sums).T
     mean, square = (moment / jnp.where(counts > 0, counts, 1.0) for moment in (first, second))
@@ -68,10 +107,10 @@ def _one_gaussian_value(cloud: Cloud) -> Array:
 
 def _race_on_samples(
     cloud: Cloud, first: int, race_on: Callable[[Cloud, Rules], Peaks]
-) -> tuple[Peaks, Array]:
+) -> tuple[Peaks, Array, Array]:
     """Race on ever more blocks, until the peaks stand out from what chance would give.
 
-    Also says whether to trust the full peak. If it barely beats the tied one, it may fit noise.
+    Also returns how many blocks that took, and whether to trust the full peak.
     """
     d, most = cloud.dimension, jnp.minimum(cloud.used, _MOST_BLOCKS)
     # Nats that a search gains by chance: from a second mean, and from a second covariance.
@@ -79,7 +118,7 @@ def _race_on_samples(
     # The peaks of a sample will move with the rest of the data, so rough ones will do.
     rough = Rules(tolerance=0.01 * d, patience=20.0, handicap=by_covariance)
 
-    def once(state: tuple[Array, Array, Peaks, Array]) -> tuple[Array, Array, Peaks, Array]:
+    def once(state: _Sampling) -> _Sampling:
         used = state[0]
         sample, whole = cloud._replace(used=used), used == cloud.used
         tied, full = peaks = race_on(sample, select(whole, Rules(), rough))
@@ -89,22 +128,8 @@ def _race_on_samples(
         two = (tied.value - _one_gaussian_value(sample)) * rows > by_mean
         equal, unequal = freeing < by_covariance, freeing > 2 * by_covariance
         again = ~(two & equal | unequal) & (used < most)
-        return jnp.minimum(4 * used, most), again, peaks, whole | ~equal
+        return jnp.minimum(4 * used, most), again, peaks, used, whole | ~equal
 
-    start = jnp.minimum(first, most), cloud.counts.sum() > 0, Peaks.none(d), jnp.array(True)
+    used = jnp.minimum(first, most)
+    start = used, cloud.counts.sum() > 0, Peaks.none(d), used, jnp.array(True)
     return jax.lax.while_loop(lambda state: state[1], once, start)[2:]
-
-
-def _free_tied(cloud: Cloud, tied: Peak, prior: Prior, tolerance: Array, *, wanted: Array) -> Peaks:
-    """Take the tied peak of a sample to all the data, and free its covariances there."""
-    totals, d = cloud.totals(), cloud.dimension
-
-    def run(old: Peak, is_tied: Array) -> tuple[Peak, Peak]:
-        nats = jnp.where(is_tied, tolerance, 0.02 * d * d)  # enough to judge what freeing gains
-        stop = Stopping(nats / totals[0, 0], MAX_STEPS * (wanted & (is_tied | ~prior.tied)))
-        odds = log_odds(old.forms)
-        peak = climb(cloud, totals, odds, prior._replace(tied=is_tied), stop, old.correction)
-        return peak._replace(correction=no_correction(d)), peak
-
-    both = jax.lax.scan(run, tied, jnp.array([True, False]))[1]
-    return Peaks(jax.tree.map(lambda x: x[0], both), jax.tree.map(lambda x: x[1], both))

@@ -15,6 +15,7 @@ from jaxmix.numerics.definite import eigh
 from jaxmix.numerics.quadrics import bordered
 
 _SHARPNESS = 4.0
+_TILT = 0.02  # of a sharp split: too little to change which maximum a start leads to
 _BLUR = 0.02  # added to the variances of a moment estimate, whose noise can make them tiny
 
 
@@ -69,6 +70,10 @@ def find_starts(cloud: Cloud, position: Position) -> Starts:
 
 
 def given_starts(init: Mixture) -> Starts:
-    """The user's mixture, as it is and with its covariances pooled."""
-    tied, full = (log_odds(log_joint_forms(start))[None] for start in (init.pooled(), init))
-    return Starts(tied, full, from_tied=False)
+    """The user's mixture, as it is and with its covariances pooled.
+
+    A slight tilt lets it slide off a saddle that symmetric data would hold it on.
+    """
+    tilt = _TILT * _across(unit(jnp.sqrt(1.0 + jnp.arange(init.dimension))), 0.0)
+    tied, full = (log_odds(log_joint_forms(start)) + tilt for start in (init.pooled(), init))
+    return Starts(tied[None], full[None], from_tied=False)

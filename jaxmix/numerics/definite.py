@@ -4,6 +4,9 @@ Nothing here hands LAPACK a batch. In JAX 0.10 such a call waits on XLA's thread
 it, and so hangs once every core makes one.
 """
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -11,10 +14,17 @@ from jax import Array
 from jaxmix.numerics.devices import in_turn
 from jaxmix.numerics.elementary import log
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 Inverted = tuple[Array, Array]
 """Inverses and log determinants."""
 
 _TINY = 3
+
+
+def traced_once(function: F) -> F:
+    """`jit`, with its types. It shortens the first call of a fit that uses `function` often."""
+    return jax.jit(function)  # type: ignore[return-value]
 
 
 def eigh(matrices: Array) -> tuple[Array, Array]:
@@ -38,6 +48,7 @@ def product(a: Array, b: Array) -> Array:
     return sum(terms[1:], terms[0])
 
 
+@traced_once
 def factor(matrices: Array) -> tuple[Array, Array]:
     """The Cholesky factor B and its inverse; NaN from the first pivot that is not positive."""
     d = matrices.shape[-1]

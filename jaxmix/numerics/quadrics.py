@@ -10,9 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmix.numerics.definite import traced_once
+
 _WRITE_OUT = 2  # up to this dimension, sums that are written out beat a matrix product
 
 
+@traced_once
 def bordered(corner: Array, edge: Array, body: Array) -> Array:
     """The symmetric matrix [[corner, edgeᵀ], [edge, body]], over any leading axes."""
     top = jnp.concatenate([corner[..., None], edge], -1)[..., None, :]
@@ -33,6 +36,7 @@ def total(values: Array) -> Array:
     return values @ jnp.ones(values.shape[-1])
 
 
+@traced_once
 def quadratic(form: Array, z: Array) -> Array:
     """uᵀHu at each point."""
     if len(z) > _WRITE_OUT:
@@ -43,6 +47,7 @@ def quadratic(form: Array, z: Array) -> Array:
     return value
 
 
+@traced_once
 def gram(z: Array, weights: Array) -> Array:
     """Σ w uuᵀ."""
     if len(z) > _WRITE_OUT:

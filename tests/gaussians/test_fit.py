@@ -282,8 +282,12 @@ def test_blocks_hold_every_row_once_however_many_are_read_at_once(x64, monkeypat
 def test_a_batch_under_vmap_isolates_its_bad_members(x64):
     x = np.stack([draw(APART, ROWS, seed) for seed in range(40)])
     x[1, 5, 0], x[2, :, 1] = np.nan, 3.0
-    found = jax.device_get(jax.jit(jax.vmap(lambda x: fit(gaussians.points(x))))(x))
-    assert found.status.tolist() == [0, jm.Status.INVALID_DATA, jm.Status.NOT_IDENTIFIED, *[0] * 37]
+    x[3, :20] *= 100
+    counts = np.ones(x.shape[:2])
+    counts[4] /= ROWS
+    found = jax.device_get(jax.jit(jax.vmap(lambda *xs: fit(gaussians.points(*xs))))(x, counts))
+    invalid, unanswered = jm.Status.INVALID_DATA, jm.Status.NOT_IDENTIFIED
+    assert found.status.tolist() == [0, invalid, unanswered, 0, invalid, *[0] * 35]
     assert np.isnan(found.mixture.means[1:3]).all()
     for i in (0, 3, 39):
         np.testing.assert_allclose(
