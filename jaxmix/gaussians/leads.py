@@ -20,6 +20,7 @@ Leads = tuple[Array, Array]
 """Stacked log odds, and whether each is worth a climb."""
 
 _PLAIN = 0.1  # nats a unit, as two groups 3.5 deviations apart gain; no tight component hides there
+_EXPLAINED = 0.03  # nats a unit, which broad components seldom gain from a tight one
 _GROWTH = 4.0  # how many times its promise a rough start is trusted to gain
 _SCATTERED = 12  # starts
 _WEAK = 3.0  # times what chance gains: below it, maxima that fit noise are as high as the true one
@@ -75,7 +76,10 @@ def on_sample(cloud: Cloud, found: Found, position: Position, thorough: Array) -
     plain = m * (gain_over_one(found.peaks.tied.value, d) - _PLAIN) > chance
     scans = 1 + (d > 1)
     nothing = jnp.zeros((scans, d + 1, d + 1)), jnp.zeros(scans, bool)
-    scanning = found.searched & (thorough | ~plain)
+    # A fit that gains much from a tight component is narrow itself, if only a blur of it.
+    broad = -2 * jnp.trace(best.forms[:, 1:, 1:], axis1=1, axis2=2).min() < d + _LOPSIDED
+    explained = broad & (gain > chance + _EXPLAINED * m)
+    scanning = found.searched & ~explained & (thorough | ~plain)
     tight, promising = only_if(
         scanning, lambda: _tight(sample, best, position, gain, thorough), nothing
     )

@@ -108,7 +108,9 @@ def fit_maximum(
         rival = select(is_tied, *peaks)
         pace = jnp.where(is_lead, rival.credit, -jnp.inf)
         stop = Stopping(nats / jnp.minimum(totals[0, 0], RESOLVED), steps, pace)
-        own = cloud._replace(used=jnp.where(is_lead, found.blocks, cloud.used))
+        # Without the barrier, XLA lifts half of a batch's two transpositions out of this loop.
+        own = jax.lax.optimization_barrier((cloud, job))[0]
+        own = own._replace(used=jnp.where(is_lead, found.blocks, cloud.used))
         rules = select(is_last, chosen, prior._replace(tied=is_tied))
         peak = climb(own, totals, odds, rules, stop, select(is_last, start.correction, learned))
         peak = credited(peak, own, totals[0, 0], prior.floor, wanted=~is_tied & (job < _LAST))

@@ -22,14 +22,14 @@ from jaxmix.numerics.lanes import settle
 from jaxmix.numerics.quadrics import bordered, outer, total
 
 _FAN = 24  # directions; in a plane, they blur a sheet by under 0.04 deviations
-_SKEW = 1.4  # a resample doubles the variance of a count, and lengthens its upper tail by more
+_SKEW = 1.6  # a resample doubles the variance of a count, and lengthens its upper tail by more
 _PRIOR = 0.1  # units in every window, so that a lone far point makes no component
 _SEEDS = 256  # a component of 1% then holds one in 92% of samples
-_FINALISTS = 8
+_FINALISTS = 6
 _NEIGHBOURS = 8.0  # that a seed's first ball should hold, out of a block
 _TIED = 1e-12  # a squared distance that is only rounding
 _WIDEST = 0.15  # variance; the moments show a wider component
-_ITERATIONS = 4
+_ITERATIONS = 3
 _BALL_BY_CHANCE = 10.0  # nats; the best ball passes this in about 1% of Gaussian samples
 _MOST_BLOCKS = 16
 
