@@ -48,7 +48,9 @@ def _atoms(shares: Array, shapes: Shapes, grid: BetaGrid) -> Array:
     return jnp.hstack([(parts[:, :N_BETAS] / masses.sum(1)[None]) @ masses, parts[:, N_BETAS:]])
 
 
-def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) -> Average:
+def average_of_shapes(
+    pilot: Nonparametric, axis: Axis, cells: Cells, m: Array, long: bool
+) -> Average:
     """Average the shapes that a likelihood-ratio test against the NPMLE `pilot` does not reject.
 
     The share that they cannot earn goes to a tilt of the best ones. If the test rejects that too,
@@ -58,7 +60,8 @@ def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) 
     near = jnp.where(pilot.slopes > _FAR, pilot.weights, 0.0)
     near /= near.sum()
     start = starts(near, pilot.biases, cells)
-    shapes = fit_shapes(start, BetaGrid.along(axis, cells, _FITTING_GRID), cells, m, pilot.value)
+    grid = BetaGrid.along(axis, cells, _FITTING_GRID)
+    shapes = fit_shapes(start, grid, grid.kernel(cells, jnp.zeros(0), long), cells, m, pilot.value)
     freedom = _freedom(pilot, cells, m)
     # Each parameter past a shape's can fit one long record outright, which is no evidence.
     outright = ((freedom - N_PARAMETERS.max()) / m).clip(0, 1)
@@ -68,7 +71,7 @@ def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) 
 
     def plausible(values: Array, degrees: Array) -> Array:
         limits = rough_quantile(_REJECTION_LEVEL, degrees)
-        return uncertain & (2 * m * (ceiling - values) < limits)
+        return jnp.logical_and(uncertain, 2 * m * (ceiling - values) < limits)
 
     evidence = LOG_PRIOR - m * (ceiling - shapes.values) - shapes.complexity
     evidence = jnp.where(jnp.isfinite(evidence) & (shapes.complexity >= 0), evidence, -jnp.inf)
@@ -80,7 +83,7 @@ def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) 
     fine = BetaGrid.along(axis, cells, FINE_GRID)
     average, best = _atoms(jnp.stack([shares[:-1], jax.nn.softmax(evidence)]), shapes, fine)
     spikes = jnp.append(jnp.nan_to_num(shapes.spikes), pilot.biases)
-    kernel, peaks = fine.kernel(cells, spikes)
+    kernel, peaks = fine.kernel(cells, spikes, long)
 
     def value(weights: Array) -> Array:
         return cells.shares @ (floored_log(kernel @ weights) + peaks)
@@ -96,6 +99,7 @@ def average_of_shapes(pilot: Nonparametric, axis: Axis, cells: Cells, m: Array) 
 
     average = (1 - _HEDGE) * (sound * average + tilted_share * jnp.nan_to_num(tilted[: len(best)]))
     spiky = (1 - _HEDGE) * (rest - tilted_share) * pilot.weights + _HEDGE * near
-    weights = jnp.concatenate([average, spiky])
+    surest = jnp.arange(len(spiky)) == jnp.argmax(pilot.slopes)
+    weights = jnp.concatenate([average, jnp.where(uncertain, spiky, surest)])
     prior = Prior(fine.edges, fine.biases, weights[:FINE_GRID], spikes, weights[FINE_GRID:])
     return Average(prior, value(weights), tilted_share, spiky.sum())

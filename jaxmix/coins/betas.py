@@ -84,12 +84,15 @@ class BetaGrid(NamedTuple):
         logs = settle((a - 1) * up + (b - 1) * down + width - first * log_a - last * log_b)
         return settle(jnp.exp(logs - largest(logs, axis=1)[:, None]))
 
-    def kernel(self, cells: Cells, spikes: Array) -> tuple[Array, Array]:
+    def kernel(self, cells: Cells, spikes: Array, long: bool) -> tuple[Array, Array]:
         """As `scaled_kernel`, for the cells and then for `spikes`.
 
-        A cell stands for all the biases in it. A record that could fall between two centres is
-        therefore widened to half a cell, and lowered to keep its area.
+        A cell stands for all the biases in it. A `long` record could fall between two centres, and
+        is therefore widened to half a cell, and lowered to keep its area.
         """
+        logs = log_kernel(jnp.append(self.biases, spikes), cells)
+        if not long:
+            return scaled(logs)
         tosses = cells.heads + cells.tails
         rates = cells.heads / jnp.maximum(tosses, 1e-9)
         widths = jnp.diff(to_angle(self.edges))[interval(rates, self.edges)]
@@ -101,7 +104,6 @@ class BetaGrid(NamedTuple):
         kept, offsets = settle(
             (kept, (1 - kept) * peaks + floored_log(areas) / 2), uses=len(self.biases)
         )
-        logs = log_kernel(jnp.append(self.biases, spikes), cells)
         is_cell = np.arange(logs.shape[1])[None] < len(self.biases)
         return scaled(lengthwise(logs + is_cell * ((kept - 1)[:, None] * logs + offsets[:, None])))
 

@@ -20,6 +20,7 @@ SMALL_TABLE = 64
 _ALWAYS_BY_CELL = 2048
 # One data set is fitted in far less time than a new size takes to compile.
 _FEW_SIZES = (16, 60, 256, 1024, 2048, 4096, 8192, 16384)
+_BRIEF = 15
 _SHORT = 256  # tosses that the usual atoms of a distribution resolve at any bias
 _DETAILS = (256, 1024, 4096, 16384, 65536)
 _DETAIL_A_ROW = 64
@@ -27,11 +28,13 @@ _MANY_COINS = 1e8
 
 
 class Design(NamedTuple):
-    """What a fit of the distribution must know of the apertures before it is compiled."""
+    """What a fit must know of the apertures before it is compiled."""
 
     unequal: bool = True
     detail: int = _DETAILS[2]
     """The further atoms that the longest record can tell apart."""
+    brief: bool = False
+    """Whether every record is too short to belong to one spike outright."""
 
     @classmethod
     def of(cls, apertures: Any) -> "Design":
@@ -40,7 +43,9 @@ class Design(NamedTuple):
             return cls()
         wanted = 2.1 * np.sqrt(apertures[-1])  # one for each 1.5 standard errors, from 0 to 1
         detail = next((n for n in _DETAILS if n >= wanted), _DETAILS[-1])
-        return cls(len(apertures) > 1, detail * int(apertures[-1] > _SHORT))
+        return cls(
+            len(apertures) > 1, detail * int(apertures[-1] > _SHORT), bool(apertures[-1] <= _BRIEF)
+        )
 
 
 class Room(NamedTuple):
@@ -56,6 +61,9 @@ class Room(NamedTuple):
         if cells > max(coins, _ALWAYS_BY_CELL):
             return cls(bucket(int(coins) + 1), True, design)
         return cls(cells if cells <= SMALL_TABLE else bucket(cells), False, design)
+
+
+_BRIEF_ROOM = Room.needed(np.arange(_BRIEF + 1), np.inf)
 
 
 class Histogram(Data):
@@ -135,8 +143,9 @@ class Histogram(Data):
         cells = self._cells()
         if is_concrete(cells) and all(map(_same_throughout, cells)):
             cells = (cells[0][(0,) * (cells[0].ndim - 1)], cells[1][(0,) * (cells[1].ndim - 1)])
-        # Only sampling reads `room`; without it, one compilation serves many single data sets.
-        listed = self.replace(cells=cells, apertures=None, room=self.room if batched else None)
+        # Only sampling needs all of `room`; without it, one program serves many single data sets.
+        room = self.room if batched else _BRIEF_ROOM if self.design.brief else None
+        listed = self.replace(cells=cells, apertures=None, room=room)
         if batched and self.n_rows <= SMALL_TABLE and self.most_outcomes == self.n_rows:
             return listed
         if not batched and self.n_rows <= _FEW_SIZES[-1]:

@@ -12,11 +12,12 @@ import numpy as np
 from jax import Array
 
 from jaxmix.coins.cells import Cells, floored_log
+from jaxmix.numerics.chi_square import rough_quantile
 from jaxmix.numerics.definite import factor
 
 _N_WAVES = 4
 _PRIOR_SD = np.array([30.0, 4.0, *[1.0] * _N_WAVES])  # log odds: the level, the trend, each wave
-_NOISE = 6.63, 13.28  # χ² at 1%, for the trend and for the waves
+_LEVEL = 0.02  # over √m, since a false drift spoils more where the prior is known better
 _STEPS = 10
 _WIDEST = 20.0  # a variance in log odds, past which nearly every coin is sure
 
@@ -41,12 +42,13 @@ def _correlation(means: Array, spread: Array) -> Array:
     return 1 - 1 / (1 + spread * means * (1 - means))
 
 
-def _credible(scores: Array, variances: Array) -> Array:
+def _credible(scores: Array, variances: Array, m: Array) -> Array:
     """The share of each standardised coefficient to keep: none within noise, and then most."""
     squares = scores**2 / jnp.maximum(variances, 1)
+    noises = rough_quantile(1 - _LEVEL / jnp.sqrt(m.clip(1)), jnp.array([1.0, _N_WAVES]))
     trend, waves = (
         1 - (noise / jnp.maximum(x, noise)) ** 2
-        for x, noise in zip((squares[1], squares[2:].sum()), _NOISE, strict=True)
+        for x, noise in zip((squares[1], squares[2:].sum()), noises, strict=True)
     )
     return jnp.stack([1.0, jnp.maximum(trend, waves), *[waves] * _N_WAVES])
 
@@ -71,7 +73,6 @@ class Drift(NamedTuple):
         ends = jnp.where(counts > 0, tosses, jnp.inf).min(), jnp.where(counts > 0, tosses, 1).max()
         span = floored_log(jnp.stack(ends))
         basis, units = _basis(tosses, span), counts.sum()
-        used_up = units / jnp.maximum(units - len(basis), 1e-3)
 
         def step(
             state: tuple[Array, Array], _: None
@@ -85,13 +86,16 @@ class Drift(NamedTuple):
             pulls = worth * (rates - means)
             move = (inverse @ (basis @ (counts * pulls) - coefficients / _PRIOR_SD**2)) @ inverse
 
-            # The spread is the one at which the residuals are as large as it predicts.
+            # The spread is the one that predicts the residuals, plus its own standard error.
+            # A coin's residual is small in so far as that coin has set the curve.
+            free = (1 - worth * most * jnp.sum((inverse @ basis) ** 2, axis=0)).clip(1e-3)
             growth = worth * most * (1 - correlation) ** 2 * (1 - 1 / tosses)
-            excess = used_up * pulls**2 / (worth * most) - 1
-            change = (counts * growth) @ excess / (counts @ growth**2 + 1e-300)
-            spread = (spread + change).clip(spread / 30, _WIDEST)
+            excess, precision = pulls**2 / (worth * most * free) - 1, counts @ growth**2 + 1e-100
+            change = (counts * growth) @ excess / precision
+            spread += change + jnp.sqrt(2 / precision).clip(max=0.5)
+            spread = spread.clip(state[1] / 30, _WIDEST)
             coefficients += move / jnp.maximum(jnp.abs(move).max() / 2, 1)
-            scatter = (basis * (counts * pulls**2)[None]) @ basis.T
+            scatter = (basis * (counts * (pulls / free) ** 2)[None]) @ basis.T
             return (coefficients, spread), (lower, inverse, scatter)
 
         rate = (counts @ rates + 1e-9) / (units + 2e-9)
@@ -100,7 +104,7 @@ class Drift(NamedTuple):
         lower, inverse, scatter = (x[-1] for x in steps)
         # A few wild coins can feign a trend, so each score must also beat its own scatter.
         scores = coefficients @ lower
-        kept = _credible(scores, used_up * jnp.diag(inverse @ scatter @ inverse.T))
+        kept = _credible(scores, jnp.diag(inverse @ scatter @ inverse.T), units)
         drift = cls(jnp.nan_to_num((scores * kept) @ inverse), spread, span, jnp.zeros(()))
         return drift._replace(centre=counts @ drift._log_odds(drift._means(basis)) / units)
 

@@ -66,8 +66,8 @@ class _Model(NamedTuple):
     doubtful: Prior
     """On a first axis, the average of all refits and that of the most spread out."""
     drift: Drift
-    m: Array
-    tosses: Array
+    m: Any
+    tosses: Any
 
 
 @entry()
@@ -197,6 +197,6 @@ def empirical_bayes(
     distinct, row = np.unique(np.atleast_1d((tosses << 32) + heads), return_inverse=True)
     records = _Records(distinct % 2**32 * 1.0, (distinct >> 32) * 1.0)
     tails = np.array([1 - confidence_level, 1 + confidence_level]) / 2
-    *columns, shifts = _estimates(records, model, tails).T
+    mean, low, high, shifts = _estimates(records, model, tails).T
     stratum = np.cumsum(np.diff(shifts, prepend=shifts[0]) != 0)
-    return CoinEstimates(*(x[row] for x in (*columns, stratum)), p_value)
+    return CoinEstimates(mean[row], low[row], high[row], stratum[row], p_value)

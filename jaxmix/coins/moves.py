@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxmix.coins.cells import Cells, Logs, floored_log, halves, responsibilities
 from jaxmix.numerics.lane_algebra import products, total, weighted_sums
-from jaxmix.numerics.lanes import settle, widen
+from jaxmix.numerics.lanes import n_lanes, settle, widen
 
 _LARGEST_LOG_RATIO = 300.0
 
@@ -51,7 +51,7 @@ def _flanks(weights: Array, biases: Array, shares: Array, cells: Cells, m: Array
 
 
 def best_insertion(
-    point: Array, tried: Array, splitting: Array, cells: Cells, m: Array
+    point: Array, tried: Array, splitting: Array | None, cells: Cells, m: Array
 ) -> tuple[Array, Array, Array]:
     """Revive a spare spike where D is largest, in a place that is not in the bit set `tried`.
 
@@ -63,15 +63,17 @@ def best_insertion(
     weights, biases = halves(point)
     k, live = len(weights), weights > 0
     shares, log_chance = settle(responsibilities(Logs.of(weights, biases), cells))
-    trials, flanks = trial_biases(cells), _flanks(weights, biases, shares, cells, m)
+    trials = trial_biases(cells)
     gaps = 1 << total((live[:, None] & (biases[:, None] < trials[None])).astype(int))
-    sides = jnp.tile(live & splitting[None], (2, 1)) << jnp.arange(k + 1, 3 * k + 1)[:, None]
-    slopes = jnp.concatenate(
-        [directional_derivative(x, log_chance, cells) for x in (trials, flanks)]
-    )
-    places, trials, least = (
-        jnp.concatenate([widen(x, len(slopes[0])) for x in pair])
-        for pair in [(gaps, sides), (trials, flanks), (0 * trials, jnp.tile(weights / 4, (2, 1)))]
+    options = [(directional_derivative(trials, log_chance, cells), trials, gaps, 0 * trials)]
+    if splitting is not None:
+        flanks = _flanks(weights, biases, shares, cells, m)
+        sides = jnp.tile(live & splitting[None], (2, 1)) << jnp.arange(k + 1, 3 * k + 1)[:, None]
+        quarters = jnp.tile(weights / 4, (2, 1))
+        options.append((directional_derivative(flanks, log_chance, cells), flanks, sides, quarters))
+    slopes, trials, places, least = (
+        jnp.concatenate([widen(x, n_lanes(options)) for x in column])
+        for column in zip(*options, strict=True)
     )
     slopes = jnp.where(places & ~tried[None], slopes, -jnp.inf)
     best = jnp.argmax(slopes, axis=0)[None]

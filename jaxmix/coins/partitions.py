@@ -100,7 +100,7 @@ def partition_starts(cells: Cells, k: int) -> Array:
             rows[1] + rows[2],
             (rows[0] > 0) * jnp.diff(angles[order], prepend=angles.min()),
         ]
-        reach = sum(jnp.cumsum(x) / (x.sum() + 1e-300) for x in steps)
+        reach = jnp.stack([jnp.cumsum(x) / (x.sum() + 1e-300) for x in steps]).sum(0)
         first = jnp.sum(reach[None] < (np.arange(_CUTS)[:, None] + 0.5) * 3 / _CUTS, axis=1)
 
     def zoom(places: Array, spacing: Array) -> tuple[Array, Array]:

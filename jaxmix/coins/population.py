@@ -21,7 +21,6 @@ from jaxmix.coins.mixture import Mixture
 from jaxmix.coins.npmle import npmle
 from jaxmix.coins.prior import Prior, finer
 from jaxmix.coins.sketch import MOST_ATOMS, MOST_ROWS, Sketch
-from jaxmix.numerics.gram import FEW_ROWS
 from jaxmix.numerics.ranking import merged_order
 
 PILOT_TOLERANCE = 2.0
@@ -50,7 +49,9 @@ def sketched(cells: Cells, m: Array, design: Design) -> tuple[Sketch, Drift]:
     if design.unequal:
         drift = Drift.of(cells, m)
         cells = jax.lax.cond(drift.moves, drift.undone, lambda same: same, cells)
-    return (Sketch.of if _is_sketched(cells, design) else Sketch.whole)(cells, m), drift
+    if _is_sketched(cells, design):
+        return Sketch.of(cells, m), drift
+    return Sketch.whole(cells, m, long=design.detail > 0), drift
 
 
 def fit_prior(sketch: Sketch, n_points: int, tolerance: Array, max_steps: Array) -> Shared:
@@ -58,8 +59,8 @@ def fit_prior(sketch: Sketch, n_points: int, tolerance: Array, max_steps: Array)
     axis = Axis.following(cells)
     tolerance = jnp.maximum(tolerance, _MANY_ATOMS_NOISE * (sketch.blur > 0))
     pilot = npmle(axis, cells, m, n_points, tolerance, max_steps, loose=True)
-    prior, value, tilted, fallback = average_of_shapes(pilot, axis, cells, m)
-    if sketch.n_rows > FEW_ROWS:  # fewer are fitted in groups, where both branches would run
+    prior, value, tilted, fallback = average_of_shapes(pilot, axis, cells, m, sketch.long)
+    if sketch.long:
         prior = jax.lax.cond(sketch.blur > 0, prior.blurred, lambda _: prior, sketch.blur)
     gain = sketch.m * (pilot.value - value)
     diagnostics = {"tilted_share": tilted, "npmle_share": fallback, "npmle_gain": gain}
@@ -92,8 +93,8 @@ def _mean_log_chance(mixture: Mixture, cells: Cells) -> Array:
         return cells.shares @ mixture.log_chances(cells.heads, cells.tails)
     none, zero = jnp.zeros(1), jnp.zeros(())
     prior = Prior(jnp.arange(2.0), none, none, mixture.biases, mixture.weights)
-    rows = jax.lax.map(
-        lambda x: prior.given(*x, zero, zero).log_chance, cells[:2], batch_size=_AT_ONCE
+    rows: Array = jax.lax.map(
+        lambda x: prior.given(x[0], x[1], zero, zero).log_chance, cells[:2], batch_size=_AT_ONCE
     )
     return cells.shares @ rows
 

@@ -2,7 +2,8 @@
 
 Newton's method climbs from the start. Most climbs end at a fit that is plainly the best. For the
 rest, the search tries a spare spike in every gap, and frees one by merging each adjacent pair. It
-starts over after each gain, and ends when no move gains or no mixture at all could.
+starts over after each gain, and ends when no move gains or no mixture at all could. Where k
+coins still do not fit, it also splits each spike, and climbs from the best partitions of the rates.
 """
 
 import functools
@@ -70,11 +71,12 @@ def _n_live(point: Array) -> Array:
     return total((halves(point)[0] > 0).astype(int))
 
 
-def _next_move(search: Search, finished: Array, problem: Problem) -> Search:
+def _next_move(search: Search, finished: Array, problem: Problem, thorough: bool) -> Search:
     """Give a new start to each lane whose climb has `finished`, or end its search."""
     best = search.best
+    splitting = _misfits(best, problem) if thorough else None
     inserted, promise, tried = best_insertion(
-        search.base, search.tried, _misfits(best, problem), problem.cells, problem.m
+        search.base, search.tried, splitting, problem.cells, problem.m
     )
     best = best._replace(gap=jnp.where(jnp.isnan(best.gap), jnp.maximum(promise, 0.0), best.gap))
     unbeatable = ~(best.gap > _WORTHWHILE)
@@ -101,7 +103,7 @@ def _few_left(_: Ascent, climbing: Array) -> Array:
     return 4 * jnp.sum(climbing) <= len(climbing)
 
 
-def _round(search: Search, problem: Problem) -> Search:
+def _round(search: Search, problem: Problem, thorough: bool) -> Search:
     """Climb; then judge the climbs that have ended, and start the next."""
     best, m = search.best, problem.m
     # With very many coins, rounding in the likelihood itself is the limit.
@@ -147,7 +149,7 @@ def _round(search: Search, problem: Problem) -> Search:
     )
     stuck = finished & ~plainly_best
     moved: Search = jax.lax.cond(
-        jnp.any(stuck), _next_move, lambda search, *_: search, search, stuck, problem
+        jnp.any(stuck), lambda: _next_move(search, stuck, problem, thorough), lambda: search
     )
     return moved
 
@@ -167,15 +169,21 @@ def _partitions(cells: Cells, wanted: Array, k: int) -> Array:
     return jax.vmap(own, -1, -1)(wanted, jax.tree.map(lambda x: widen(x, len(wanted)), cells))
 
 
-def maximize_likelihood(start: Array, problem: Problem, wanted: Array) -> tuple[Peak, Array]:
-    """The best point of each `wanted` lane, and the Newton steps that it took."""
+def maximize_likelihood(
+    start: Array, problem: Problem, wanted: Array, thorough: bool
+) -> tuple[Peak, Array]:
+    """The best point of each `wanted` lane, and the Newton steps that it took.
+
+    Splits and partitions take a while to compile, and are left out unless `thorough`.
+    """
     k, n_rows, size = len(start) // 2, len(problem.cells.shares), n_lanes((start, problem, wanted))
     zero, none, no = jnp.zeros(1), jnp.zeros(1, int), jnp.zeros(1, bool)
     best = Peak(start, zero - jnp.inf, no, zero, zero)
     search = Search(best, start, zero, none, no, start, best.value, none, none, none, ~wanted)
 
     def run(search: Search) -> Search:
-        return until_done(_round, lambda x: ~x.done, search, problem, width=lanes_for(n_rows))
+        advance = functools.partial(_round, thorough=thorough)
+        return until_done(advance, lambda x: ~x.done, search, problem, width=lanes_for(n_rows))
 
     def restart(number: Array, search: Search, starts: Array) -> _Restarts:
         """Those that were searched, and still do not fit, go on from their next partition."""
@@ -192,13 +200,14 @@ def maximize_likelihood(start: Array, problem: Problem, wanted: Array) -> tuple[
     def search_on(state: _Restarts) -> _Restarts:
         state = state[0], run(state[1]), state[2]
         searched = jnp.any(state[1].best.gap > _WORTHWHILE)
-        return jax.lax.cond(searched, restart, lambda *same: same, *state)
+        state = jax.lax.cond(searched, restart, lambda *same: same, *state)
+        return state
 
-    if k == 1:
-        search = run(search)
+    if thorough:
+        blank = search, jnp.zeros((n_starts(n_rows), 2 * k, 1))
+        search, starts = jax.tree.map(lambda x: widen(x, size), blank)
+        first: _Restarts = jnp.zeros((), int), search, starts
+        search = jax.lax.while_loop(lambda x: ~jnp.all(x[1].done), search_on, first)[1]
     else:
-        blank = jax.tree.map(
-            lambda x: widen(x, size), (search, jnp.zeros((n_starts(n_rows), 2 * k, 1)))
-        )
-        search = jax.lax.while_loop(lambda x: ~jnp.all(x[1].done), search_on, (0, *blank))[1]
+        search = run(search)
     return search.best, search.steps

@@ -92,12 +92,20 @@ def _complexity(point: Array, information: Array, cells: Cells) -> Array:
     return invert(relative + jnp.eye(len(point))[None])[1] / 2
 
 
-def fit_shapes(start: Array, grid: BetaGrid, cells: Cells, m: Array, ceiling: Array) -> Shapes:
+def fit_shapes(
+    start: Array,
+    grid: BetaGrid,
+    on_grid: tuple[Array, Array],
+    cells: Cells,
+    m: Array,
+    ceiling: Array,
+) -> Shapes:
     """Fit every shape by Fisher scoring, from the weights, means and spreads `start`.
 
-    Once some shape has ended close to the `ceiling`, more steps no longer improve the average.
+    `on_grid` is the grid's `kernel`. Once some shape has ended close to the `ceiling`, more steps
+    no longer improve the average.
     """
-    kernel, peaks = grid.kernel(cells, jnp.zeros(0))
+    kernel, peaks = on_grid
     expand = functools.partial(
         _expand, grid=grid, statistics=grid.statistics(kernel), peaks=peaks, cells=cells
     )

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxmix._core.data import Data
-from jaxmix._core.records import array
+from jaxmix._core.records import array, static
 from jaxmix.coins.cells import Cells, floored_log
 from jaxmix.coins.grid import to_angle
 from jaxmix.numerics.binomial import substream
@@ -40,6 +40,8 @@ class Sketch(Data):
     """A standard deviation, as an angle."""
     trusted: Array = array(0)
     """The most coins whose evidence these rows can carry."""
+    long: bool = static()
+    """Whether some record may be too long for a grid."""
 
     @property
     def max_k(self) -> Any:
@@ -50,8 +52,10 @@ class Sketch(Data):
         return Cells(self.heads, self.tails, self.counts * (1 / self.m))
 
     @classmethod
-    def whole(cls, cells: Cells, m: Array) -> Self:
-        return cls(m * cells.shares, cells.heads, cells.tails, jnp.zeros(()), jnp.array(jnp.inf))
+    def whole(cls, cells: Cells, m: Array, long: bool) -> Self:
+        return cls(
+            m * cells.shares, cells.heads, cells.tails, jnp.zeros(()), jnp.array(jnp.inf), long
+        )
 
     @classmethod
     def of(cls, cells: Cells, m: Array) -> Self:
@@ -84,7 +88,7 @@ class Sketch(Data):
         # Merging takes scatter out of the rates, so the merged record is that much surer.
         scatter = mean(worth * (jnp.pi * (angles - mean(angles)[row])) ** 2).clip(max=0.5)
         heads, tails = (mean(x * (worth / tosses)) / (1 - scatter) for x in cells[:2])
-        return cls(m * shares, heads, tails, blur, jnp.array(_TRUSTED))
+        return cls(m * shares, heads, tails, blur, jnp.array(_TRUSTED), True)
 
 
 def _bins(angles: Array, tosses: Array, ratio: float, errors: float) -> Array:

@@ -89,7 +89,7 @@ def fit(
         point, value = lanewise(functools.partial(invert_moments, k=k))(cells, wanted, moment_error)
         converged, diagnostics = jnp.array(True), {}
     else:
-        climb = lanewise(functools.partial(_climb, k=k))
+        climb = lanewise(functools.partial(_climb, k=k, thorough=k > 1 and not data.design.brief))
         peak, steps = climb(
             cells, data.nominal_m, constant / data.m, wanted, init, tolerance, max_steps
         )
@@ -116,10 +116,11 @@ def _climb(
     tolerance: Array,
     max_steps: Array,
     k: int,
+    thorough: bool,
 ) -> tuple[Peak, Array]:
     if init is None:
         start = tiled(lambda x: moment_spikes(x, k)[0], cells, width=lanes_for(len(cells.shares)))
     else:  # from a bias of exactly 0 or 1, some cells may be out of reach
         start = jnp.concatenate([init.weights, init.biases.clip(1e-9, 1 - 1e-9)])
     problem = Problem(cells, m, attainable(cells, m) - constant, tolerance, max_steps)
-    return maximize_likelihood(normalize(start), problem, wanted)
+    return maximize_likelihood(normalize(start), problem, wanted, thorough)
