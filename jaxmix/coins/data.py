@@ -63,9 +63,6 @@ class Room(NamedTuple):
         return cls(cells if cells <= SMALL_TABLE else bucket(cells), False, design)
 
 
-_BRIEF_ROOM = Room.needed(np.arange(_BRIEF + 1), np.inf)
-
-
 class Histogram(Data):
     """`counts[..., i]` coins showed `heads[..., i]` heads in `tosses[..., i]` tosses.
 
@@ -144,8 +141,8 @@ class Histogram(Data):
         if is_concrete(cells) and all(map(_same_throughout, cells)):
             cells = (cells[0][(0,) * (cells[0].ndim - 1)], cells[1][(0,) * (cells[1].ndim - 1)])
         # Only sampling needs all of `room`; without it, one program serves many single data sets.
-        room = self.room if batched else _BRIEF_ROOM if self.design.brief else None
-        listed = self.replace(cells=cells, apertures=None, room=room)
+        brief = Room.needed(range(_BRIEF + 1), np.inf) if self.design.brief else None
+        listed = self.replace(cells=cells, apertures=None, room=self.room if batched else brief)
         if batched and self.n_rows <= SMALL_TABLE and self.most_outcomes == self.n_rows:
             return listed
         if not batched and self.n_rows <= _FEW_SIZES[-1]:

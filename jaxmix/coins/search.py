@@ -200,8 +200,8 @@ def maximize_likelihood(
     def search_on(state: _Restarts) -> _Restarts:
         state = state[0], run(state[1]), state[2]
         searched = jnp.any(state[1].best.gap > _WORTHWHILE)
-        state = jax.lax.cond(searched, restart, lambda *same: same, *state)
-        return state
+        moved: _Restarts = jax.lax.cond(searched, restart, lambda *same: same, *state)
+        return moved
 
     if thorough:
         blank = search, jnp.zeros((n_starts(n_rows), 2 * k, 1))
