@@ -79,8 +79,9 @@ def search(cloud: Cloud, position: Position, prior: Prior, init: Mixture | None)
     sound = (gain * m > by_chance(d, tied=prior.tied)) & (
         best.value > given.peaks.tied.value - 1 / m
     )
+    sound &= prior.tied | jnp.isfinite(given.peaks.full.value)
     other = only_if(~sound, afresh, given)
-    return select(best.credit > other.peaks.best().credit, given, other)
+    return select(best.credit > other.peaks.best().credit + 1 / m, given, other)
 
 
 def _binned(cloud: Cloud) -> Cloud:
