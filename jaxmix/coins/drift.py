@@ -50,6 +50,8 @@ def _credible(scores: Array, variances: Array, m: Array) -> Array:
         1 - (noise / jnp.maximum(x, noise)) ** 2
         for x, noise in zip((squares[1], squares[2:].sum()), noises, strict=True)
     )
+    # Once the prior is known to move, its curve needs only the usual shrinkage of James and Stein.
+    waves = jnp.maximum(waves, trend * (1 - _N_WAVES / jnp.maximum(squares[2:].sum(), _N_WAVES)))
     return jnp.stack([1.0, jnp.maximum(trend, waves), *[waves] * _N_WAVES])
 
 

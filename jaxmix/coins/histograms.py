@@ -92,7 +92,8 @@ def _unlike_input(data: Histogram, heads: Any, tosses: Any, n_given: int) -> His
         is_concrete(data, heads, tosses) and np.all((data.heads == heads) & (data.tosses == tosses))
     ):
         return data
-    return Histogram.listed(data.counts, data.heads, data.tosses, data.room).padded_to(n_given + 1)
+    listed = Histogram.listed(data.counts, data.heads, data.tosses, data.room)
+    return listed.padded_to(n_given + 1).replace(groups=data.groups)
 
 
 def from_counts(counts: Any) -> Histogram:

@@ -18,6 +18,7 @@ from jaxmix._core.records import array, static
 from jaxmix.coins.cells import Cells, floored_log
 from jaxmix.coins.grid import to_angle
 from jaxmix.numerics.binomial import substream
+from jaxmix.numerics.lanes import select
 
 MOST_ROWS = 2048
 MOST_ATOMS = 128
@@ -88,7 +89,8 @@ class Sketch(Data):
         # Merging takes scatter out of the rates, so the merged record is that much surer.
         scatter = mean(worth * (jnp.pi * (angles - mean(angles)[row])) ** 2).clip(max=0.5)
         heads, tails = (mean(x * (worth / tosses)) / (1 - scatter) for x in cells[:2])
-        return cls(m * shares, heads, tails, blur, jnp.array(_TRUSTED), True)
+        merged = cls(m * shares, heads, tails, blur, jnp.array(_TRUSTED), True)
+        return select(blur > 0, merged, cls.whole(cells, m, True)) if size == len(seen) else merged
 
 
 def _bins(angles: Array, tosses: Array, ratio: float, errors: float) -> Array:

@@ -41,7 +41,7 @@ def test_the_prior_moves_where_tosses_depend_on_bias(middle):
     found = coins.empirical_bayes(0, rng.binomial(tosses, biases), tosses, n_resamples=20)
     assert found.p_value < 1e-10
     np.testing.assert_array_equal(found.stratum, np.searchsorted([1, 3], tosses))
-    np.testing.assert_allclose(found.mean, biases, atol=0.06)
+    assert squared_error(found.mean, biases) < 0.02**2
 
 
 def test_a_long_record_with_no_neighbour_has_its_own_interval():

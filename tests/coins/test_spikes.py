@@ -179,7 +179,7 @@ def test_the_search_tries_no_gap_twice():
 
 def test_goodness_of_fit_asks_for_a_mixture():
     data = coins.from_counts([30, 20, 25, 10])
-    with pytest.raises(ValueError, match=r"such as fit\.mixture"):
+    with pytest.raises(ValueError, match=r"not a Fit; pass its \.mixture"):
         coins.goodness_of_fit(data, coins.fit(data, 1))
 
 
