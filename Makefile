@@ -1,8 +1,9 @@
 # Each target installs what it needs into .venv, so Python 3.11+ and make are enough.
 PYTHON ?= python3
+SEED ?= 0
 BIN = $(CURDIR)/.venv/bin
 
-.PHONY: example test lint bench gpu wheel
+.PHONY: example test lint bench worlds gpu wheel
 
 example: .venv/core
 	.venv/bin/jaxmix coins examples/saxony.csv --k 2
@@ -20,7 +21,11 @@ lint: .venv/dev
 bench: .venv/bench
 	.venv/bin/python -m bench $(CASES)
 
-# On a machine with JAX for CUDA: check the GPU against the CPU, then run the benchmarks on it.
+# Judge the fits on random designs, for example make worlds SEED=7 CASES="coins dice/sets"
+worlds: .venv/core
+	.venv/bin/python -m bench.worlds $(SEED) $(CASES)
+
+# On a machine with JAX for CUDA: time the GPU beside the CPU, and check that they agree.
 gpu:
 	$(PYTHON) -m bench.gpu
 

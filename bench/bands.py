@@ -7,7 +7,7 @@ import polars as pl
 from scipy import optimize, stats
 
 from bench.distributions import DESIGNS, KINDS, LEVELS, draw, random_truth
-from bench.harness import Row, real_data
+from bench.harness import Row, duration, peak_gigabytes, real_data, timed
 from jaxmix import coins
 
 
@@ -145,7 +145,52 @@ def prediction():
         )
 
 
+def click_rates(m):
+    """Beside SciPy's fit of one beta to the distinct rows, which gives no estimates."""
+    rng = np.random.default_rng(m)
+    tosses = np.ceil(rng.lognormal(6, 2, m)).astype(int)
+    heads = rng.binomial(tosses, rng.beta(2, 30, m))
+
+    def one_beta():
+        data = coins.histogram(heads, tosses)
+        return optimize.minimize(
+            lambda x: (
+                -data.counts @ stats.betabinom.logpmf(data.heads, data.tosses, *np.exp(x)) / m
+            ),
+            [0, 0],
+            method="L-BFGS-B",
+        )
+
+    ours, peer = timed(lambda: coins.empirical_bayes(0, heads, tosses), 2), timed(one_beta, 1)
+    name = f"`empirical_bayes` on {m:,} click rates"
+    detail = f"CPU time; {duration(ours.cpu)} against {duration(peer.cpu)}; {duration(ours.wall)} of wall time"
+    yield Row(
+        name,
+        ours.cpu / peer.cpu,
+        "times SciPy's beta fit",
+        detail,
+        at_most=10,
+        compile=ours.compile,
+    )
+    yield Row("The same, memory", peak_gigabytes(), "GB", at_most=2)
+
+
+def likes():
+    _, heads, tosses, later, tries = real_data("coins/movielens_likes").to_numpy().T
+    rates = coins.empirical_bayes(0, heads, tosses).mean
+    loss = -(later @ np.log(rates) + (tries - later) @ np.log1p(-rates)) / tries.sum()
+    yield Row(
+        "Log loss on movielens_likes",
+        loss,
+        "",
+        f"{loss:.5f}; one beta prior has 0.63998",
+        at_most=0.64,
+    )
+
+
 CASES = {
+    **{f"clicks-{m}": partial(click_rates, m) for m in (200_000, 2_000_000)},
+    "likes": likes,
     "width": band_width,
     **{f"cover-{m}": partial(band_coverage, m) for m in (100, 10**4, 10**6)},
     "intervals": interval_coverage,

@@ -7,6 +7,9 @@ import argparse
 import importlib
 import pkgutil
 import sys
+import tempfile
+
+import jax
 
 import bench.worlds
 from bench.worlds.judge import generator, report
@@ -42,4 +45,8 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    # Worlds have more shapes than a process keeps programs for.
+    with tempfile.TemporaryDirectory() as cache:
+        if not jax.config.jax_compilation_cache_dir:
+            jax.config.update("jax_compilation_cache_dir", cache)
+        main()
