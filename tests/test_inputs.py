@@ -103,7 +103,7 @@ def test_wide_polars_columns_are_read(kind):
     column = pl.Series("a", [2, 1, 2]).cast(kind)
     data = coins.histogram(column, column, by=column)
     assert (data.groups.tolist(), data.m.tolist()) == ([1, 2], [1, 2])
-    assert coins.histogram(column, 2).counts.tolist() == [0, 1, 2]
+    assert coins.histogram(column, 3).counts.tolist() == [0, 1, 2, 0]
     assert gaussians.points(pl.DataFrame({"a": column, "b": 0.5})).x[1].tolist() == [1, 0.5]
     with pytest.raises(ValueError, match="row 1"):
         coins.histogram(pl.Series([2, None]).cast(kind), 2)

@@ -1,5 +1,6 @@
 """Coin data: how many coins showed each number of heads in each number of tosses."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
@@ -27,7 +28,8 @@ _DETAIL_A_ROW = 64
 _MANY_COINS = 1e8
 
 
-class Design(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Design:
     """What a fit must know of the apertures before it is compiled."""
 
     unequal: bool = True
@@ -115,7 +117,7 @@ class Histogram(Data):
         """Atoms go only where records lie, so a few records need few."""
         design = self.room.design if self.room else Design()
         enough = next((n for n in _DETAILS if n >= _DETAIL_A_ROW * self.n_rows), _DETAILS[-1])
-        return design._replace(detail=min(design.detail, enough))
+        return dataclasses.replace(design, detail=min(design.detail, enough))
 
     @property
     def max_k(self) -> Any:
