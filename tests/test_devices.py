@@ -15,9 +15,10 @@ from bench.calls import CALLS
 from jaxmix import coins, numerics
 from jaxmix._core import batching
 from jaxmix._core.program import split
-from jaxmix._core.sizing import chunk_size
+from jaxmix._core.sizing import chunk_size, fitted_chunk
 from jaxmix.numerics import devices
 from jaxmix.numerics.lane_algebra import lanes_for
+from jaxmix.numerics.lanes import until_done
 
 TRUTH = coins.Mixture([0.4, 0.6], [0.4, 0.6])
 TWO = partial(coins.fit, k=2)
@@ -47,6 +48,24 @@ def test_the_gpu_layout_gives_the_cpu_answers():
     gpu.check(CALLS["coins: resample"], gpu.as_on_a_gpu)
     with pytest.raises(AssertionError):
         gpu.assert_agree(TRUTH, coins.Mixture([0.4, 0.6], [0.4, 0.61]))
+
+
+def test_stragglers_move_to_a_narrow_tile_and_no_lane_advances_twice(x64, monkeypatch):
+    monkeypatch.setattr(devices, "platform", lambda: "gpu")
+    needed, widths = np.random.default_rng(0).geometric(0.3, 5000) - 1, set()
+
+    def advance(steps, _):
+        widths.add(len(steps))
+        return steps + 1
+
+    steps = until_done(advance, lambda x: x < needed, jnp.zeros(1, int), jnp.array(needed), width=1)
+    np.testing.assert_array_equal(steps, needed)
+    assert widths == {5000, 256}
+
+
+def test_a_small_batch_gets_a_small_chunk_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(devices, "platform", lambda: "gpu")
+    assert [fitted_chunk(2**19, size) for size in (3, 9999, 10**7)] == [1024, 16384, 2**19]
 
 
 def test_the_gpu_check_needs_only_the_core_dependencies():
