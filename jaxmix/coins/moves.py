@@ -10,6 +10,7 @@ from jaxmix.numerics.lane_algebra import products, total, weighted_sums
 from jaxmix.numerics.lanes import n_lanes, settle, widen
 
 _LARGEST_LOG_RATIO = 300.0
+_OWN_RATES, _WORST_RATES = 64, 32
 
 
 def _rates(cells: Cells) -> Array:
@@ -24,8 +25,26 @@ def trial_biases(cells: Cells) -> Array:
     """Where to look for a new spike: even steps in arcsin √θ, and some cells' own rates."""
     n_rows = len(cells.heads)
     even = jnp.sin(jnp.linspace(0, jnp.pi / 2, min(24 + 4 * math.isqrt(n_rows), 96)))[:, None] ** 2
-    rates = _rates(cells)[:: -(-n_rows // 64)]
+    rates = _rates(cells)[:: -(-n_rows // _OWN_RATES)]
     return jnp.concatenate([jnp.broadcast_to(even, (len(even), rates.shape[-1])), rates])
+
+
+def _peaks(cells: Cells) -> Array:
+    """The log chance of each cell at its own rate."""
+    rates = _rates(cells)
+    return cells.heads * floored_log(rates) + cells.tails * floored_log(1 - rates)
+
+
+def _worst_explained(log_chance: Array, cells: Cells) -> Array:
+    """The rate of the least likely cell in each of some groups. A long record makes a peak of D too
+    narrow for the other trials."""
+
+    def grouped(x: Array) -> Array:
+        x = jnp.pad(widen(x, len(log_chance[0])), [(0, -len(x) % _WORST_RATES), (0, 0)])
+        return x.reshape(-1, _WORST_RATES, x.shape[-1])
+
+    worst = jnp.argmax(grouped((_peaks(cells) - log_chance) * (cells.shares > 0)), axis=0)
+    return jnp.take_along_axis(grouped(_rates(cells)), worst[None], 0)[0]
 
 
 def directional_derivative(biases: Array, log_chance: Array, cells: Cells) -> Array:
@@ -33,8 +52,7 @@ def directional_derivative(biases: Array, log_chance: Array, cells: Cells) -> Ar
 
     No mixture at all beats the current one by more than m max D nats (Lindsay, 1983).
     """
-    rates = _rates(cells)
-    peak = cells.heads * floored_log(rates) + cells.tails * floored_log(1 - rates)
+    peak = _peaks(cells)
     kernel = jnp.exp(_log_kernel(biases, cells) - peak[None])
     ratios = cells.shares * jnp.exp(jnp.minimum(peak - log_chance, _LARGEST_LOG_RATIO))
     if kernel.shape[-1] == 1:
@@ -44,7 +62,9 @@ def directional_derivative(biases: Array, log_chance: Array, cells: Cells) -> Ar
 
 def _flanks(weights: Array, biases: Array, shares: Array, cells: Cells, m: Array) -> Array:
     """A bias below and one above each spike, about as near as its coins could tell apart."""
-    tosses = weighted_sums(shares, cells.shares * (cells.heads + cells.tails)) / weights + 1
+    own = cells.heads + cells.tails
+    squares, sums = (weighted_sums(shares, cells.shares * x) for x in (own * own, own))
+    tosses = squares / sums + 1  # the length of the record that a typical toss belongs to
     error = jnp.sqrt((biases * (1 - biases) + 1 / tosses) / tosses)
     offsets = jnp.nan_to_num(error * jnp.minimum(2 / jnp.sqrt(jnp.sqrt(m[None] * weights)), 1))
     return jnp.concatenate([biases - offsets, biases + offsets]).clip(0, 1)
@@ -63,9 +83,14 @@ def best_insertion(
     weights, biases = halves(point)
     k, live = len(weights), weights > 0
     shares, log_chance = settle(responsibilities(Logs.of(weights, biases), cells))
-    trials = trial_biases(cells)
-    gaps = 1 << total((live[:, None] & (biases[:, None] < trials[None])).astype(int))
-    options = [(directional_derivative(trials, log_chance, cells), trials, gaps, 0 * trials)]
+
+    def in_gaps(trials: Array) -> tuple[Array, ...]:
+        gaps = 1 << total((live[:, None] & (biases[:, None] < trials[None])).astype(int))
+        return directional_derivative(trials, log_chance, cells), trials, gaps, 0 * trials
+
+    options = [in_gaps(trial_biases(cells))]
+    if splitting is not None and len(log_chance) > _OWN_RATES:
+        options.append(in_gaps(_worst_explained(log_chance, cells)))
     if splitting is not None:
         flanks = _flanks(weights, biases, shares, cells, m)
         sides = jnp.tile(live & splitting[None], (2, 1)) << jnp.arange(k + 1, 3 * k + 1)[:, None]
