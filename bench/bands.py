@@ -163,7 +163,7 @@ def click_rates(m):
 
     ours, peer = timed(lambda: coins.empirical_bayes(0, heads, tosses), 2), timed(one_beta, 1)
     name = f"`empirical_bayes` on {m:,} click rates"
-    detail = f"CPU time; {duration(ours.cpu)} against {duration(peer.cpu)}; {duration(ours.wall)} of wall time"
+    detail = f"CPU time, {duration(ours.cpu)} against {duration(peer.cpu)}"
     yield Row(
         name,
         ours.cpu / peer.cpu,

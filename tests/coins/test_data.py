@@ -164,4 +164,6 @@ def test_sorted_rows_never_pass_for_the_callers():
     joint = TRUTH.weights * stats.binom.pmf(heads[:, None], tosses[:, None], TRUTH.biases)
     in_order = joint / joint.sum(1, keepdims=True)
     np.testing.assert_allclose(TRUTH.posterior_weights(heads, tosses), in_order, 1e-9)
-    np.testing.assert_allclose(TRUTH.posterior(coins.histogram(heads[1:], tosses[1:])), in_order[1:])
+    np.testing.assert_allclose(
+        TRUTH.posterior(coins.histogram(heads[1:], tosses[1:])), in_order[1:]
+    )
