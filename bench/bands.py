@@ -161,7 +161,8 @@ def click_rates(m):
             method="L-BFGS-B",
         )
 
-    ours, peer = timed(lambda: coins.empirical_bayes(0, heads, tosses), 2), timed(one_beta, 1)
+    ours = timed(lambda: coins.empirical_bayes(0, heads, tosses).p_value, 2)
+    memory, peer = peak_gigabytes(), timed(one_beta, 1)
     name = f"`empirical_bayes` on {m:,} click rates"
     detail = f"CPU time, {duration(ours.cpu)} against {duration(peer.cpu)}"
     yield Row(
@@ -172,7 +173,7 @@ def click_rates(m):
         at_most=10,
         compile=ours.compile,
     )
-    yield Row("The same, memory", peak_gigabytes(), "GB", at_most=2)
+    yield Row("The same, memory", memory, "GB", at_most=2)
 
 
 def likes():

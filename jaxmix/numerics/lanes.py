@@ -132,7 +132,7 @@ def until_done(
         count, queue = jnp.sum(waiting), _positions(waiting)
 
         def tile(i: Array, state: T) -> Any:
-            # A short tile is filled with copies of its lanes, whose answers are dropped.
+            # A short tile is filled with copies of its lanes, whose answers are not needed.
             own, place = jnp.minimum(count - i * width, width), jnp.arange(width)
             lanes = queue[i * width + place % own]
             homes = jnp.where(place < own, lanes, size + place)
@@ -141,6 +141,8 @@ def until_done(
                 return x if x.shape[-1] == 1 else x.at[..., lanes].get(mode="promise_in_bounds")
 
             def put(x: Array, new: Array) -> Array:
+                if is_cpu():  # where writing a lane twice costs less than a check of bounds
+                    return x.at[..., lanes].set(widen(new, width), mode="promise_in_bounds")
                 return x.at[..., homes].set(widen(new, width), mode="drop", unique_indices=True)
 
             return jax.tree.map(put, state, advance(*jax.tree.map(take, (state, *inputs))))
