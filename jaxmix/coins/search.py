@@ -7,7 +7,7 @@ coins still do not fit, it also splits each spike, and climbs from the best part
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ from jaxmix.coins.partitions import n_starts, partition_starts
 from jaxmix.numerics.chi_square import rough_quantile
 from jaxmix.numerics.groups import in_groups
 from jaxmix.numerics.lane_algebra import fold, lanes_for, total
-from jaxmix.numerics.lanes import n_lanes, select, until_done, widen
+from jaxmix.numerics.lanes import select, until_done, widen
 from jaxmix.numerics.newton import Ascent, ascend
 
 _WORTHWHILE = 0.005  # nats that a new spike must promise
@@ -62,19 +62,47 @@ class Search(NamedTuple):
     pair: Array
     steps: Array
     done: Array
-
-
-_Restarts = tuple[Array, Search, Array]
+    starts: Array | None
+    """The best partitions, once they are needed; None in a search that is not thorough."""
+    restarts: Array
 
 
 def _n_live(point: Array) -> Array:
     return total((halves(point)[0] > 0).astype(int))
 
 
-def _next_move(search: Search, finished: Array, problem: Problem, thorough: bool) -> Search:
+def _misfits(best: Peak, problem: Problem) -> Array:
+    """Whether more misfit is left than noise would explain. Sparse tables always seem so."""
+    cells = problem.cells
+    freedom = jnp.minimum(jnp.max(cells.heads + cells.tails, 0), jnp.sum(cells.shares > 0, 0))
+    misfit = 2 * problem.m * (problem.ceiling - best.value)
+    return misfit > rough_quantile(_MISFIT_LEVEL, 1.0 * freedom)
+
+
+def _restarted(search: Search, wanted: Array, cells: Cells) -> Search:
+    """Have the `wanted` lanes climb from their next partition, while they have one."""
+    known: Any = search.starts
+    first = wanted & (search.restarts == 0)
+
+    def found() -> Array:
+        each = functools.partial(
+            in_groups, functools.partial(partition_starts, k=known.shape[1] // 2)
+        )
+        own = jax.tree.map(lambda x: widen(x, len(first)), cells)
+        return select(first, jax.vmap(each, -1, -1)(first, own), known)
+
+    starts = jax.lax.cond(jnp.any(first), found, lambda: known)
+    point = jnp.take_along_axis(starts, search.restarts[None, None], 0, mode="clip")[0]
+    fresh = search._replace(
+        point=normalize(point), done=~search.done, starts=starts, restarts=search.restarts + 1
+    )
+    return select(wanted & (search.restarts < len(starts)), fresh, search)
+
+
+def _next_move(search: Search, finished: Array, problem: Problem) -> Search:
     """Give a new start to each lane whose climb has `finished`, or end its search."""
     best = search.best
-    splitting = _misfits(best, problem) if thorough else None
+    splitting = None if search.starts is None else _misfits(best, problem)
     inserted, promise, tried = best_insertion(
         search.base, search.tried, splitting, problem.cells, problem.m
     )
@@ -95,6 +123,8 @@ def _next_move(search: Search, finished: Array, problem: Problem, thorough: bool
         pair=search.pair + merging,
         done=~insert & ~merging,
     )
+    if splitting is not None:
+        moved = _restarted(moved, finished & moved.done & splitting & ~unbeatable, problem.cells)
     return select(finished, moved, search)
 
 
@@ -103,7 +133,7 @@ def _few_left(_: Ascent, climbing: Array) -> Array:
     return 4 * jnp.sum(climbing) <= len(climbing)
 
 
-def _round(search: Search, problem: Problem, thorough: bool) -> Search:
+def _round(search: Search, problem: Problem) -> Search:
     """Climb; then judge the climbs that have ended, and start the next."""
     best, m = search.best, problem.m
     # With very many coins, rounding in the likelihood itself is the limit.
@@ -149,24 +179,9 @@ def _round(search: Search, problem: Problem, thorough: bool) -> Search:
     )
     stuck = finished & ~plainly_best
     moved: Search = jax.lax.cond(
-        jnp.any(stuck), lambda: _next_move(search, stuck, problem, thorough), lambda: search
+        jnp.any(stuck), _next_move, lambda search, *_: search, search, stuck, problem
     )
     return moved
-
-
-def _misfits(best: Peak, problem: Problem) -> Array:
-    """Whether more misfit is left than noise would explain. Sparse tables always seem so."""
-    cells = problem.cells
-    freedom = jnp.minimum(jnp.max(cells.heads + cells.tails, 0), jnp.sum(cells.shares > 0, 0))
-    misfit = 2 * problem.m * (problem.ceiling - best.value)
-    return misfit > rough_quantile(_MISFIT_LEVEL, 1.0 * freedom)
-
-
-def _partitions(cells: Cells, wanted: Array, k: int) -> Array:
-    def own(wanted: Array, cells: Cells) -> Array:
-        return in_groups(functools.partial(partition_starts, k=k), wanted, cells)
-
-    return jax.vmap(own, -1, -1)(wanted, jax.tree.map(lambda x: widen(x, len(wanted)), cells))
 
 
 def maximize_likelihood(
@@ -176,38 +191,14 @@ def maximize_likelihood(
 
     Splits and partitions take a while to compile, and are left out unless `thorough`.
     """
-    k, n_rows, size = len(start) // 2, len(problem.cells.shares), n_lanes((start, problem, wanted))
+    n_rows = len(problem.cells.shares)
     zero, none, no = jnp.zeros(1), jnp.zeros(1, int), jnp.zeros(1, bool)
     best = Peak(start, zero - jnp.inf, no, zero, zero)
-    search = Search(best, start, zero, none, no, start, best.value, none, none, none, ~wanted)
-
-    def run(search: Search) -> Search:
-        advance = functools.partial(_round, thorough=thorough)
-        return until_done(advance, lambda x: ~x.done, search, problem, width=lanes_for(n_rows))
-
-    def restart(number: Array, search: Search, starts: Array) -> _Restarts:
-        """Those that were searched, and still do not fit, go on from their next partition."""
-        again = search.best.gap > _WORTHWHILE
-        again &= (number < len(starts)) & _misfits(search.best, problem)
-        starts = jax.lax.cond(
-            number == 0, lambda: _partitions(problem.cells, again, k), lambda: starts
-        )
-        fresh = search._replace(
-            point=normalize(starts[number]), damping=zero, climbed=none, merging=no, done=no
-        )
-        return number + 1, select(again, fresh, search), starts
-
-    def search_on(state: _Restarts) -> _Restarts:
-        state = state[0], run(state[1]), state[2]
-        searched = jnp.any(state[1].best.gap > _WORTHWHILE)
-        moved: _Restarts = jax.lax.cond(searched, restart, lambda *same: same, *state)
-        return moved
-
-    if thorough:
-        blank = search, jnp.zeros((n_starts(n_rows), 2 * k, 1))
-        search, starts = jax.tree.map(lambda x: widen(x, size), blank)
-        first: _Restarts = jnp.zeros((), int), search, starts
-        search = jax.lax.while_loop(lambda x: ~jnp.all(x[1].done), search_on, first)[1]
-    else:
-        search = run(search)
+    starts = jnp.zeros((n_starts(n_rows), len(start), 1)) if thorough else None
+    search = Search(
+        best, start, zero, none, no, start, best.value, none, none, none, ~wanted, starts, none
+    )
+    search = until_done(
+        _round, lambda search: ~search.done, search, problem, width=lanes_for(n_rows)
+    )
     return search.best, search.steps
